@@ -1,0 +1,222 @@
+package kube
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/fluxcd/cli-utils/pkg/kstatus/status"
+	corev1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/kubelifecycle/terraform-provider-kubelifecycle/internal/lifecycle"
+)
+
+// readinessCache remembers why objects were not ready, so that one is read again only when it has
+// changed, or when something that it depends on may have.
+type readinessCache struct {
+	mutex sync.Mutex
+	byUID map[string]unreadiness
+}
+
+type unreadiness struct {
+	version      string
+	reason       string
+	first, until time.Time
+}
+
+func hasReadiness(kind lifecycle.GroupKind) bool {
+	return isWork(kind) || slices.Contains([]lifecycle.GroupKind{CRDKind, apiServiceKind, serviceKind, validatingKind, mutatingKind}, kind)
+}
+
+// Unready implements lifecycle.Site.
+func (c *Cluster) Unready(ctx context.Context, objects []lifecycle.Object) (map[lifecycle.Ref]string, error) {
+	reasons := map[lifecycle.Ref]string{}
+	var unknown []lifecycle.Object
+	var refs []lifecycle.Ref
+	for _, object := range objects {
+		if !hasReadiness(object.GroupKind()) {
+			continue
+		}
+		if reason := c.stillUnready(ctx, &object); reason != "" {
+			reasons[object.Ref] = reason
+		} else {
+			unknown, refs = append(unknown, object), append(refs, object.Ref)
+		}
+	}
+	bodies, err := c.Bodies(ctx, refs)
+	if err != nil {
+		return nil, err
+	}
+	var mutex sync.Mutex
+	return reasons, cmp.Or(lifecycle.Each(unknown, func(object lifecycle.Object) error {
+		body := bodies[object.Ref]
+		if body == nil && object.GroupKind() == jobKind {
+			return nil // it finished, and its time to live is over
+		}
+		if body == nil || string(body.GetUID()) != object.UID {
+			return fmt.Errorf("%s was deleted by somebody else", object.Ref)
+		}
+		reason, err := c.judge(ctx, body)
+		if err != nil {
+			return fmt.Errorf("%s %w%s", object.Ref, err, c.latestWarning(ctx, body))
+		}
+		if reason != "" {
+			reason = c.rememberUnready(ctx, body, reason)
+			mutex.Lock()
+			defer mutex.Unlock()
+			reasons[object.Ref] = reason
+		}
+		return nil
+	})...)
+}
+
+func (c *Cluster) stillUnready(ctx context.Context, object *lifecycle.Object) string {
+	c.readiness.mutex.Lock()
+	known := c.readiness.byUID[object.UID]
+	c.readiness.mutex.Unlock()
+	if time.Now().After(known.until) {
+		return ""
+	}
+	// Without the right to watch, the object is simply read again each round.
+	if f := c.feed(object.GroupKind(), object.Namespace); f.ensure(ctx) == nil {
+		if it := f.lookup(object.Ref); it != nil && it.Version == known.version {
+			return known.reason
+		}
+	}
+	return ""
+}
+
+func (c *Cluster) rememberUnready(ctx context.Context, body *unstructured.Unstructured, reason string) string {
+	cache, uid := &c.readiness, string(body.GetUID())
+	cache.mutex.Lock()
+	first := cmp.Or(cache.byUID[uid].first, time.Now())
+	cache.mutex.Unlock()
+	waited := time.Since(first)
+	if waited > time.Second { // most are ready by then, and cost no look at events
+		reason += c.latestWarning(ctx, body)
+	}
+	cache.mutex.Lock()
+	defer cache.mutex.Unlock()
+	if cache.byUID == nil {
+		cache.byUID = map[string]unreadiness{}
+	}
+	cache.byUID[uid] = unreadiness{body.GetResourceVersion(), reason, first, time.Now().Add(min(waited/2+200*time.Millisecond, 5*time.Second))}
+	return reason
+}
+
+// judge returns why an object is not ready, or an error if it never will be. It is kstatus, but for
+// the kinds that kstatus calls ready too early or never.
+func (c *Cluster) judge(ctx context.Context, body *unstructured.Unstructured) (string, error) {
+	switch RefTo(body).GroupKind() {
+	case jobKind:
+		return judgeJob(body)
+	case apiServiceKind:
+		if available := ConditionOf(body, "Available"); available.Status != "True" {
+			return "not available: " + available.Message, nil
+		}
+		return "", nil
+	case serviceKind:
+		if _, ok := Dig(body.Object, []string{"status", "loadBalancer", "ingress", "0"}); !ok && Text(body, "spec", "type") == "LoadBalancer" {
+			return "its load balancer has no address", nil
+		}
+		return "", nil
+	case validatingKind, mutatingKind:
+		return c.judgeWebhooks(ctx, body)
+	case claimKind:
+		if waits, err := c.bindsLate(ctx, body); waits || err != nil {
+			return "", err
+		}
+	}
+	result, err := status.Compute(body)
+	switch {
+	case err != nil:
+		return "its status cannot be read: " + err.Error(), nil //nolint:nilerr // its controller may yet write a valid one
+	case result.Status == status.CurrentStatus:
+		return "", nil
+	case result.Status == status.FailedStatus && RefTo(body).GroupKind() == CRDKind:
+		return "", fmt.Errorf("failed: %s", result.Message)
+	default:
+		return fmt.Sprintf("%s: %s", result.Status, result.Message), nil
+	}
+}
+
+func judgeJob(body *unstructured.Unstructured) (string, error) {
+	if failed := ConditionOf(body, "Failed"); failed.Status == "True" {
+		return "", fmt.Errorf("failed: %s", cmp.Or(failed.Message, failed.Reason))
+	}
+	if suspended, _, _ := unstructured.NestedBool(body.Object, "spec", "suspend"); suspended || ConditionOf(body, "Complete").Status == "True" {
+		return "", nil
+	}
+	return "has not finished", nil
+}
+
+// bindsLate reports whether a pending claim is only waiting for its first pod.
+func (c *Cluster) bindsLate(ctx context.Context, claim *unstructured.Unstructured) (bool, error) {
+	name := Text(claim, "spec", "storageClassName")
+	if name == "" || Text(claim, "status", "phase") != string(corev1.ClaimPending) {
+		return false, nil
+	}
+	class, err := c.Get(ctx, lifecycle.Ref{Group: "storage.k8s.io", Kind: "StorageClass", Name: name})
+	if apierrors.IsForbidden(err) {
+		return true, nil // the pods that mount it will tell
+	}
+	return class != nil && Text(class, "volumeBindingMode") == "WaitForFirstConsumer", err
+}
+
+// judgeWebhooks wants a ready endpoint behind each webhook's Service.
+func (c *Cluster) judgeWebhooks(ctx context.Context, body *unstructured.Unstructured) (string, error) {
+	for _, webhook := range As[webhookConfiguration](body).Webhooks {
+		service := webhook.ClientConfig.Service
+		if service == nil {
+			continue
+		}
+		selector := labels.Set{discoveryv1.LabelServiceName: service.Name}.String()
+		endpointSlices, err := c.List(ctx, lifecycle.GroupKind{Group: discoveryv1.GroupName, Kind: "EndpointSlice"}, service.Namespace, selector)
+		if err != nil {
+			return "", err
+		}
+		if !slices.ContainsFunc(endpointSlices, hasReadyEndpoint) {
+			return fmt.Sprintf("webhook %s cannot answer: Service %s/%s has no ready endpoint", webhook.Name, service.Namespace, service.Name), nil
+		}
+	}
+	return "", nil
+}
+
+func hasReadyEndpoint(slice *unstructured.Unstructured) bool {
+	return slices.ContainsFunc(As[discoveryv1.EndpointSlice](slice).Endpoints, func(endpoint discoveryv1.Endpoint) bool {
+		return endpoint.Conditions.Ready == nil || *endpoint.Conditions.Ready
+	})
+}
+
+// latestWarning returns the newest warning event of the object or of its pods, as a suffix for a
+// reason. It is only a hint, so a failure to read events is no error.
+func (c *Cluster) latestWarning(ctx context.Context, body *unstructured.Unstructured) string {
+	events, err := request(ctx, c, func(ctx context.Context) (*corev1.EventList, error) {
+		return c.core.Events(cmp.Or(body.GetNamespace(), metav1.NamespaceDefault)).List(ctx, metav1.ListOptions{
+			FieldSelector: fields.OneTermEqualSelector("type", corev1.EventTypeWarning).String(), Limit: pageSize,
+		})
+	})
+	if err != nil {
+		return ""
+	}
+	var latest time.Time
+	text := ""
+	for _, event := range events.Items {
+		about := event.InvolvedObject
+		child := isWorkload(RefTo(body).GroupKind()) && (about.Kind == "Pod" || about.Kind == "ReplicaSet") && strings.HasPrefix(about.Name, body.GetName()+"-")
+		if at := cmp.Or(event.LastTimestamp.Time, event.EventTime.Time); (about.UID == body.GetUID() || child) && !at.Before(latest) {
+			latest, text = at, fmt.Sprintf("; latest warning: %s: %s", event.Reason, event.Message)
+		}
+	}
+	return text
+}

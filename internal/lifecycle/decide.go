@@ -1,0 +1,166 @@
+package lifecycle
+
+import (
+	"slices"
+)
+
+// Situation is all that a decision rests on.
+type Situation struct {
+	Record *Record
+	Survey Survey
+	Policy Policy
+	Driver Driver
+	// Retained holds what is still desired. It is nil for a destroy.
+	Retained map[Ref]bool
+	// Protected is deletion_protection.
+	Protected bool
+}
+
+// Decide says what a teardown does with each object. It is pure, and serves destroy, update, plan
+// warnings and previews alike, so that none of them can disagree.
+//
+// It alternates two steps until nothing changes: spread deletion from the record's own objects to
+// all that goes with them, then spare whatever of that must stay, and all that it needs.
+func Decide(s Situation) Decision {
+	d := decider{Situation: s, graph: newGraph(s.Record, s.Survey)}
+	d.applyTable()
+	for {
+		d.spread()
+		if !d.spare() {
+			return d.conclude()
+		}
+	}
+}
+
+type decider struct {
+	Situation
+	graph
+	changed bool
+}
+
+func (d *decider) updating() bool { return d.Retained != nil }
+
+// applyTable settles the objects that stay whatever else happens.
+func (d *decider) applyTable() {
+	for _, n := range d.nodes {
+		switch {
+		case !n.applied():
+		case d.Retained[n.Ref]:
+			n.stay, n.stayWhy = Hold, "still desired"
+		case d.Policy.Mode == Orphan:
+			n.stay, n.stayWhy = Release, `mode is "orphan"`
+		case !d.Policy.deletes(n.entry.Origin):
+			n.stay, n.stayWhy = Release, "adopted"
+		case n.Protected != "" && !n.NeverDirectly:
+			n.stay, n.stayWhy = Release, n.Protected
+		}
+	}
+}
+
+// cleared reports whether a container's content goes. The container itself may stay for a survivor.
+func (d *decider) cleared(n *node) bool {
+	return n != nil && n.applied() && !n.unclear && !n.sheltered && n.stay != Release && !d.Retained[n.Ref]
+}
+
+func (d *decider) ownsContent(container *node) bool {
+	if container.bequest != nil {
+		return container.bequest.OwnsContent
+	}
+	return d.Driver.OwnsContent
+}
+
+// spread works out what goes, given what is known to stay.
+func (d *decider) spread() {
+	for _, n := range d.nodes {
+		n.goes, n.origin, n.why = false, "", ""
+	}
+	if d.Policy.Mode == Orphan {
+		return
+	}
+	for _, n := range d.nodes {
+		switch {
+		case n.bequest != nil:
+			d.doom(n, Derived, "left behind by "+n.bequest.From+" for the last resource out")
+		case n.applied():
+			d.doom(n, n.entry.Origin, string(n.entry.Origin))
+		case n.ghost && d.Policy.deletes(n.entry.Origin) && !n.entry.Kept:
+			d.doom(n, n.entry.Origin, "gone")
+		}
+	}
+	for _, n := range d.nodes {
+		if container := d.byRef[n.Container]; d.cleared(container) && d.ownsContent(container) {
+			d.doomStranger(n, Derived, "in "+container.String())
+		}
+	}
+	// Dependents come after all that is derived, and before loose configuration, which they may own.
+	for _, n := range d.nodes {
+		if why := d.dependence(n); why != "" && n.origin == "" {
+			if d.Policy.Mode == Cascade {
+				d.doom(n, Dependent, why)
+			} else if n.stay == "" {
+				n.origin, n.why = Dependent, why
+			}
+		}
+	}
+	for _, n := range d.nodes {
+		if container := d.byRef[n.Container]; d.cleared(container) {
+			d.doomStranger(n, Derived, "loose in "+container.String())
+		}
+	}
+	for _, n := range d.nodes {
+		if gone := d.goneParts(n); len(gone) > 0 && len(gone) == len(n.Parts) && n.Manager == "" {
+			d.doomStranger(n, Derived, "refers only to "+gone[0].Container.String())
+		}
+	}
+}
+
+func (d *decider) doomStranger(n *node, origin Origin, why string) {
+	if n.Peer == "" {
+		d.doom(n, origin, why)
+	}
+}
+
+func (d *decider) doom(n *node, origin Origin, why string) {
+	if n.origin != "" || n.stay != "" {
+		return
+	}
+	n.goes, n.origin, n.why = true, origin, why
+	if origin != Dependent {
+		origin = Derived
+	}
+	for _, child := range n.children {
+		if !child.applied() && !child.strangerOwned && !slices.ContainsFunc(child.owners, func(o *node) bool { return !o.goes }) {
+			d.doomStranger(child, origin, "belongs to "+n.String())
+		}
+	}
+}
+
+// dependence says why an object is somebody's work that runs through the resource, if it is.
+func (d *decider) dependence(n *node) string {
+	if n.applied() || n.ghost {
+		return ""
+	}
+	if definition := d.byRef[n.Definition]; definition != nil && definition.goes && !definition.ghost {
+		return "an instance of " + definition.String()
+	}
+	if n.Selected {
+		return "matches dependents"
+	}
+	if container := d.byRef[n.Container]; n.Work && n.Peer == "" && d.cleared(container) {
+		return "somebody's work in " + container.String()
+	}
+	if n.entry != nil && n.entry.Origin == Dependent && d.Policy.Mode == Cascade && !d.updating() {
+		return "a dependent when this teardown began"
+	}
+	return ""
+}
+
+func (d *decider) goneParts(n *node) []Part {
+	var gone []Part
+	for _, part := range n.Parts {
+		if target := d.byRef[part.Target]; d.cleared(d.byRef[part.Container]) && (target == nil || target.stay == "") {
+			gone = append(gone, part)
+		}
+	}
+	return gone
+}

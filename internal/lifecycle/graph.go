@@ -1,0 +1,119 @@
+package lifecycle
+
+import "slices"
+
+// node is an object, or the ghost of a recorded one that is gone, with the state of its decision.
+type node struct {
+	Object
+	entry   *Entry
+	bequest *Bequest
+	ghost   bool
+
+	owners   []*node
+	children []*node
+	content  []*node
+	// strangerOwned is set if it has an owner that is neither surveyed nor recorded.
+	strangerOwned bool
+
+	// These only ever grow, which is why the decision ends.
+	stay      Action
+	stayWhy   string
+	explicit  bool
+	reached   bool // would have gone in some round
+	unclear   bool // a container whose strangers' content is to be left alone
+	sheltered bool // a container that is kept for its own sake
+	heir      Mark
+
+	// These are worked out anew in each round.
+	goes   bool
+	origin Origin
+	why    string
+}
+
+// graph joins a record and a survey.
+type graph struct {
+	nodes []*node // sorted by ref; ghosts last
+	byRef map[Ref]*node
+}
+
+func newGraph(record *Record, survey Survey) graph {
+	g := graph{byRef: make(map[Ref]*node, len(survey.Objects))}
+	byUID := make(map[string]*node, len(survey.Objects))
+	nodes := make([]node, len(survey.Objects))
+	for i := range survey.Objects {
+		n := &nodes[i]
+		n.Object = survey.Objects[i]
+		g.nodes = append(g.nodes, n)
+		g.byRef[n.Ref], byUID[n.UID] = n, n
+	}
+	byName := func(a, b *node) int { return a.Compare(b.Ref) }
+	slices.SortFunc(g.nodes, byName)
+
+	live := len(g.nodes)
+	join := func(entry *Entry) *node {
+		n := g.byRef[entry.Ref]
+		if n == nil || n.ghost || !record.is(*entry, &n.Object) {
+			namesake := n != nil
+			n = &node{Object: Object{Ref: entry.Ref, UID: entry.UID}, ghost: true}
+			g.nodes = append(g.nodes, n)
+			if entry.UID != "" {
+				byUID[entry.UID] = n
+			}
+			// What refers to a name means the namesake. And a pending entry may never have existed.
+			if !namesake && entry.UID != "" {
+				g.byRef[entry.Ref] = n
+			}
+		}
+		if n.entry == nil || !n.entry.applied() {
+			n.entry = entry
+		}
+		return n
+	}
+	for i := range record.Entries {
+		join(&record.Entries[i])
+	}
+	for i := range record.Bequests {
+		bequest := &record.Bequests[i]
+		if n := g.byRef[bequest.Ref]; n == nil || n.Peer == "" { // else its own resource is back
+			join(&Entry{Ref: bequest.Ref, UID: bequest.UID, Origin: Created}).bequest = bequest
+		}
+	}
+	slices.SortFunc(g.nodes[live:], byName)
+	for _, n := range g.nodes[:live] {
+		g.link(n, byUID)
+	}
+	return g
+}
+
+func (g graph) link(n *node, byUID map[string]*node) {
+	if n.entry != nil && len(n.Owners) == 0 {
+		n.Owners = n.entry.Owners // orphan propagation has stripped them
+	}
+	for _, uid := range n.Owners {
+		if owner := byUID[uid]; owner != nil && owner != n {
+			n.owners = append(n.owners, owner)
+			owner.children = append(owner.children, n)
+		} else {
+			n.strangerOwned = true
+		}
+	}
+	if container := g.byRef[n.Container]; container != nil {
+		container.content = append(container.content, n)
+	}
+}
+
+// needs returns the live nodes that must outlive n.
+func (g graph) needs(n *node) []*node {
+	var needed []*node
+	for _, refs := range [][]Ref{{n.Container, n.Definition}, n.Needs} {
+		for _, ref := range refs {
+			if other := g.byRef[ref]; other != nil && !other.ghost && other != n {
+				needed = append(needed, other)
+			}
+		}
+	}
+	return needed
+}
+
+// applied reports whether the resource applied or inherited the object.
+func (n *node) applied() bool { return n.entry != nil && n.entry.applied() }

@@ -1,0 +1,110 @@
+package lifecycle
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+)
+
+// Open loads a record, following a change of id that was cut short.
+func (e *Engine) Open(ctx context.Context, id string) (*Record, error) {
+	record, err := e.Store.Load(ctx, id)
+	if err != nil || record.MovedTo == "" {
+		return record, err
+	}
+	moved, err := e.Store.Load(ctx, record.MovedTo)
+	if errors.Is(err, ErrNoRecord) || (err == nil && moved.Stamp != record.Stamp) {
+		return record, nil
+	}
+	return moved, err
+}
+
+// pinSites checks that each site is the one that the record was written for, and pins new ones.
+func (e *Engine) pinSites(ctx context.Context, record *Record) error {
+	for name, site := range e.Sites {
+		identity, err := site.Identity(ctx)
+		if err != nil {
+			return err
+		}
+		if pinned, ok := record.Sites[name]; ok && pinned != identity {
+			return &Failure{
+				Summary: record.ID + " was applied somewhere else",
+				Detail: fmt.Sprintf("Its record names %s as the identity of %s, but %s answers. Nothing was changed.",
+					pinned, cmp.Or(name, "the cluster"), identity),
+			}
+		}
+		record.Sites[name] = identity
+	}
+	return nil
+}
+
+// save writes the record by compare-and-swap. Bequests that arrived meanwhile are merged in; any
+// other change means that a second run is working on the resource.
+func (e *Engine) save(ctx context.Context, record *Record) error {
+	previous := record.Write
+	// After a failed save it is unknown whether the write landed, so its token is used again.
+	record.Write = cmp.Or(record.unsettled, Nonce())
+	for {
+		err := e.Store.Save(ctx, record)
+		if errors.Is(err, ErrConflict) {
+			if err = e.catchUp(ctx, record, previous); err == nil {
+				continue
+			}
+		}
+		if err != nil {
+			record.Write, record.unsettled = previous, record.Write
+			return fmt.Errorf("write the record of %s: %w", record.ID, err)
+		}
+		record.unsettled = ""
+		return nil
+	}
+}
+
+func (e *Engine) catchUp(ctx context.Context, record *Record, previous string) error {
+	stored, err := e.Store.Load(ctx, record.ID)
+	if err != nil {
+		return err
+	}
+	if stored.Write != previous && stored.Write != record.Write {
+		return &Failure{
+			Summary: "Another run is changing " + record.ID,
+			Detail:  "Its record was rewritten while this run was using it. Let the other run end, then run again.",
+		}
+	}
+	for _, bequest := range stored.Bequests {
+		if !slices.ContainsFunc(record.Bequests, func(b Bequest) bool { return b.UID == bequest.UID }) {
+			record.Bequests = append(record.Bequests, bequest)
+		}
+	}
+	record.Version = stored.Version
+	return nil
+}
+
+// rename moves a record to a new id. The old one forwards to it until the update is over, so that
+// state that still has the old id finds it.
+func (e *Engine) rename(ctx context.Context, record *Record, id string) (*Record, error) {
+	record.MovedTo = id
+	if err := e.save(ctx, record); err != nil {
+		return nil, err
+	}
+	moved := *record
+	moved.ID, moved.MovedTo, moved.Version, moved.Write, moved.Finished = id, "", "", "", false
+	return &moved, e.save(ctx, &moved)
+}
+
+// dropForward removes the record that rename left under the old id.
+func (e *Engine) dropForward(ctx context.Context, oldID string, record *Record) error {
+	if oldID == record.ID {
+		return nil
+	}
+	old, err := e.Store.Load(ctx, oldID)
+	if errors.Is(err, ErrNoRecord) || (err == nil && old.Stamp != record.Stamp) {
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	return e.Store.Remove(ctx, old)
+}

@@ -1,0 +1,135 @@
+package lifecycle
+
+import "time"
+
+// Origin says how an object relates to a resource. Records store these words.
+type Origin string
+
+// The origins of the policy table. The zero value is a stranger.
+const (
+	Created   Origin = "created"
+	Adopted   Origin = "adopted"
+	Derived   Origin = "derived"
+	Dependent Origin = "dependent"
+)
+
+// Phase orders a teardown: a phase starts when the earlier ones are gone.
+type Phase int
+
+// The phases, in order.
+const (
+	PhaseAccess     Phase = iota // members' rights, so that nobody refills what is being emptied
+	PhaseDependents              // other people's work, while everything that serves it runs
+	PhaseServed                  // custom resources and load balancers, while their controllers run
+	PhaseAdmission               // webhooks and API services, before their backends
+	PhaseWorkloads               // until their pods are gone: a mounted claim cannot go
+	PhaseStorage                 // claims and volumes
+	PhaseDrivers                 // workloads that may be what removes those volumes
+	PhaseConfig                  // configuration and RBAC, which all of the above may use
+	PhaseContainers              // CRDs and namespaces, whose deletion cannot be taken back
+)
+
+func (p Phase) String() string {
+	return [...]string{
+		"access", "dependents", "custom resources", "admission", "workloads",
+		"storage", "storage drivers", "configuration", "namespaces and CRDs",
+	}[p]
+}
+
+// Mark is what an applied object carries to say whose it is.
+type Mark struct {
+	Location string // of the record's store
+	ID       string
+	Stamp    string // the record's nonce: it identifies an object whose UID was never written down
+}
+
+// Object is a live object and the facts about it that a decision needs. Its site fills it in.
+type Object struct {
+	Ref
+	UID     string
+	Version string // changes with every write
+	Mark    Mark
+
+	// Fingerprint changes when somebody else changes or removes a field that we applied.
+	Fingerprint string
+	// Ceded names the fields that a controller has rightly taken over, and that an apply leaves alone.
+	// Unceded is the Fingerprint that the object had before that.
+	Ceded   []string
+	Unceded string
+
+	Labels map[string]string
+	Fields map[string]string // the paths that selectors ask for
+	// HomeNamespace is what a selector's namespace matches on an object that is in none.
+	HomeNamespace string
+
+	Finalizers       []string
+	TerminatingSince time.Time
+	Status           string // why it lingers, where the site knows more than its finalizers
+
+	Phase Phase
+	// Yields marks an object that is deleted in its phase for its controller's sake, but may be
+	// held until a later phase is over.
+	Yields bool
+
+	Container  Ref      // its namespace: deleting that deletes this
+	Definition Ref      // its CRD: deleting that deletes this
+	Owners     []string // UIDs: it goes when all of them do
+	Needs      []Ref    // must outlive this, and stay if this does; Container and Definition are implied
+	Parts      []Part   // what it refers to inside containers
+
+	IsContainer bool
+	Work        bool // a workload, claim or custom resource, as opposed to loose configuration
+	Data        bool // a claim: no update removes it
+	Furniture   bool // every container has one, and it grows back
+	Passive     bool // goes by itself after its owner; a delete from us would strand what it stands for
+	Divisible   bool // can lose some of its Parts and stay
+	Vital       bool // while it is broken, no container can finish terminating
+	Pinned      bool // annotated to be kept
+	Selected    bool // matched by the driver's Dependents
+
+	Outlives  string // why it stays when its owner goes
+	Protected string // why it is never deleted
+	// NeverDirectly marks what may go with its container, but is otherwise Protected.
+	NeverDirectly bool
+	Manager       string // the tool that manages it, such as Helm
+	Peer          string // the id of the other record that holds it; set by the engine
+}
+
+// Terminating reports whether the object's deletion has begun.
+func (o *Object) Terminating() bool { return !o.TerminatingSince.IsZero() }
+
+// unchangedSince reports whether what we applied still stands.
+func (o *Object) unchangedSince(fingerprint string) bool {
+	return fingerprint != "" && (fingerprint == o.Fingerprint || fingerprint == o.Unceded)
+}
+
+// Part is one reference from an object into a container: a binding's subject, a webhook's Service.
+// It goes when the container is cleared and the target does not survive.
+type Part struct {
+	Name      string
+	Container Ref // zero if it refers to no container, and so never goes
+	Target    Ref
+}
+
+// Gap is something that a survey could not see. It is unknown, never absent.
+type Gap struct {
+	Ref    Ref // the broken API service, or the kind that could not be listed
+	Reason string
+	Weight Weight
+}
+
+// Weight is how much a gap matters.
+type Weight int
+
+// The weights of a gap.
+const (
+	BlocksAlways     Weight = iota
+	BlocksContainers        // where a container is cleared; otherwise it is only noted
+	OnlyNoted
+)
+
+// Survey is what exists around a record at one moment.
+type Survey struct {
+	Objects []Object
+	Gaps    []Gap
+}

@@ -1,0 +1,113 @@
+package lifecycle
+
+import "slices"
+
+// ordering is when and how each doomed object is deleted.
+type ordering struct {
+	phase         map[*node]Phase
+	after         map[*node][]*node
+	orphans       map[*node]bool
+	withContainer map[*node]bool
+}
+
+// order sequences deletes by need, then by phase.
+func (d *decider) order() ordering {
+	o := ordering{map[*node]Phase{}, map[*node][]*node{}, map[*node]bool{}, map[*node]bool{}}
+	var doomed []*node
+	for _, n := range d.nodes {
+		switch {
+		case n.ghost:
+		case n.goes:
+			doomed = append(doomed, n)
+			o.phase[n] = basePhase(n)
+		case !n.strangerOwned && n.Outlives == "" && !n.Passive:
+			o.orphanOwnersOf(n)
+		}
+	}
+	for _, n := range doomed {
+		container := d.byRef[n.Container]
+		o.withContainer[n] = container != nil && container.goes && !container.ghost &&
+			(n.NeverDirectly || n.Furniture || (o.phase[n] == PhaseConfig && len(n.Finalizers) == 0 && !o.orphans[n]))
+		for _, owner := range n.owners {
+			// A controller would recreate it, or need it to finalize the owner. Configuration does neither.
+			if owner.goes && !owner.ghost && (basePhase(owner) < PhaseConfig || o.orphans[owner]) {
+				o.after[n] = append(o.after[n], owner)
+			}
+		}
+		for _, needed := range d.needs(n) {
+			if needed.goes && !o.withContainer[n] {
+				o.after[needed] = append(o.after[needed], n)
+			}
+		}
+	}
+	for raised := true; raised; {
+		raised = false
+		for _, n := range doomed {
+			for _, earlier := range o.after[n] {
+				if o.phase[earlier] > o.phase[n] {
+					o.phase[n], raised = o.phase[earlier], true
+				}
+			}
+		}
+	}
+	return o
+}
+
+func basePhase(n *node) Phase {
+	switch {
+	case n.origin == Dependent:
+		return PhaseDependents
+	case n.entry != nil && n.entry.Grants:
+		return PhaseAccess
+	default:
+		return n.Phase
+	}
+}
+
+// orphanOwnersOf protects a survivor from the garbage collector. Every doomed ancestor counts: the
+// collector would delete the ones in between without orphaning.
+func (o ordering) orphanOwnersOf(n *node) {
+	for _, owner := range n.owners {
+		if owner.goes && !o.orphans[owner] {
+			o.orphans[owner] = true
+			o.orphanOwnersOf(owner)
+		}
+	}
+}
+
+func (o ordering) fill(v *Verdict, n *node) {
+	v.Phase, v.Orphans, v.WithContainer = o.phase[n], o.orphans[n], o.withContainer[n]
+	for _, earlier := range o.after[n] {
+		if !o.withContainer[earlier] {
+			v.After = append(v.After, earlier.UID)
+		}
+	}
+	slices.Sort(v.After)
+}
+
+// Wave returns the deletes and trims whose turn it is. stepsAside says how far an object
+// lets later phases go ahead while it remains; by default not at all.
+func (d Decision) Wave(stepsAside func(*Verdict) Phase) []Verdict {
+	var pending []*Verdict
+	front := PhaseContainers
+	for i := range d.Verdicts {
+		if v := &d.Verdicts[i]; (v.Action == Delete && !v.WithContainer) || v.Action == Trim {
+			pending = append(pending, v)
+			front = min(front, max(v.Phase, stepsAside(v)))
+		}
+	}
+	var wave, tangled []Verdict
+	for _, v := range pending {
+		switch {
+		case v.Phase > front:
+		case len(v.After) == 0:
+			wave = append(wave, *v)
+		case v.Phase < PhaseContainers:
+			tangled = append(tangled, *v)
+		}
+	}
+	if len(wave) == 0 {
+		return tangled // they own or need each other in a ring, so no order is better than another
+	}
+	return wave
+}

@@ -1,0 +1,142 @@
+package lifecycle
+
+import (
+	"context"
+	"errors"
+)
+
+// Errors by which sites and stores tell the engine what happened.
+var (
+	// ErrConflict means that the object or record changed since it was read.
+	ErrConflict = errors.New("changed since it was read")
+	// ErrNoRecord means that the store answered, and has no such record.
+	ErrNoRecord = errors.New("no such record")
+	// ErrUnreachable means that the site gave no answer at all. A refusal is an answer.
+	ErrUnreachable = errors.New("unreachable")
+	// ErrGateDown means that an admission webhook could not be called.
+	ErrGateDown = errors.New("an admission webhook does not answer")
+)
+
+// Stage orders an apply: a stage starts when the earlier ones are applied.
+type Stage int
+
+// The stages, in order.
+const (
+	StageContainers Stage = iota
+	StageConfig
+	StageWorkloads
+	StageAdmission
+	StageServed
+)
+
+// Desired is an object that a resource wants to exist.
+type Desired struct {
+	Ref
+	Body      []byte // in the site's own format
+	Stage     Stage
+	Container Ref
+	Source    string // where the user wrote it, for errors
+	// Summary shows the object in a plan. It is empty for objects that are large or Sensitive.
+	Summary   string
+	Sensitive bool
+	// Revision, if set, stands for the Body in deciding whether the object has changed. It is for
+	// content that may differ each time it is produced.
+	Revision string
+	// Grants marks members' access, which a teardown revokes first.
+	Grants bool
+}
+
+// Verb is a kind of change that needs permission.
+type Verb string
+
+// The verbs that the engine asks about.
+const (
+	VerbCreate Verb = "create"
+	VerbUpdate Verb = "update"
+	VerbDelete Verb = "delete"
+)
+
+// Access is one change to one object.
+type Access struct {
+	Verb Verb
+	Ref  Ref
+}
+
+// Scope tells a site what to survey.
+type Scope struct {
+	Roots []Entry // may be deleted: find everything that would go with them
+	Known []Entry // only look these up
+	// Selectors will be matched against the result, so their fields are needed.
+	Selectors []Selector
+	// Dependents are to be searched for everywhere.
+	Dependents []Selector
+	// Strangers is set if other people's work in a container matters to the decision.
+	Strangers bool
+	// Fresh forbids answers from a cache wherever they guard a container's deletion.
+	Fresh bool
+}
+
+// Surveyor surveys one site repeatedly for one teardown, and may remember what cannot change.
+type Surveyor interface {
+	Survey(ctx context.Context, scope Scope) (Survey, error)
+}
+
+// Site is a place where objects live. Every write is idempotent and conditional on the UID given.
+type Site interface {
+	// Identity tells this site from any other that may come to answer at its address.
+	Identity(ctx context.Context) (string, error)
+	// Permit returns an error that names each access that the caller lacks.
+	Permit(ctx context.Context, accesses []Access) error
+	// Resolve returns the selector with its kind in the site's own spelling, and whether the site serves it.
+	Resolve(ctx context.Context, selector Selector) (Selector, bool, error)
+
+	// Observe reads objects from the source. Only those that are certainly absent are left out.
+	Observe(ctx context.Context, refs []Ref) (map[Ref]Object, error)
+	// Describe rewrites a Desired summary with the object's live values.
+	Describe(ctx context.Context, ref Ref, summary string) (string, error)
+	// Surveyor starts a series of surveys.
+	Surveyor() Surveyor
+	// Changed is closed at the next change that the site notices.
+	Changed() <-chan struct{}
+
+	// Apply creates the object exclusively if current is nil, and otherwise updates that very object.
+	Apply(ctx context.Context, desired Desired, mark Mark, current *Object) (Object, error)
+	// Unready says, of each object that is not ready, why. It fails if one never will be.
+	Unready(ctx context.Context, objects []Object) (map[Ref]string, error)
+
+	// Delete starts the object's deletion. An object that is gone or replaced is no error.
+	Delete(ctx context.Context, verdict Verdict) error
+	// Trim removes the verdict's parts from its object.
+	Trim(ctx context.Context, verdict Verdict) error
+	// Preserve makes a kept object outlive its owner's deletion.
+	Preserve(ctx context.Context, object Object) error
+	// Release takes our marks off.
+	Release(ctx context.Context, object Object) error
+	// RemoveFinalizers strips the named finalizers from a terminating object.
+	RemoveFinalizers(ctx context.Context, object Object, names []string) error
+}
+
+// Store holds records.
+type Store interface {
+	// Location names the store in marks, and At opens the store that a mark names.
+	Location() string
+	At(location string) Store
+	// Permit returns an error unless the caller may write records.
+	Permit(ctx context.Context) error
+
+	Load(ctx context.Context, id string) (*Record, error)
+	List(ctx context.Context) ([]*Record, error)
+	// Save and Remove fail with ErrConflict unless the stored record is still at record.Version.
+	Save(ctx context.Context, record *Record) error
+	Remove(ctx context.Context, record *Record) error
+}
+
+// Driver is what sets one type of resource apart in a teardown.
+type Driver struct {
+	// OwnsContent makes everything in its namespaces derived, whoever put it there.
+	OwnsContent bool
+	// LeavesDependents makes mode owned leave dependents running, where it would otherwise be blocked.
+	LeavesDependents bool
+	// Dependents select other people's work that runs through the resource.
+	Dependents []Selector
+}

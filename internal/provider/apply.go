@@ -1,0 +1,124 @@
+package provider
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+
+	"github.com/hashicorp/terraform-plugin-framework/diag"
+	"github.com/hashicorp/terraform-plugin-framework/resource"
+
+	"github.com/kubelifecycle/terraform-provider-kubelifecycle/internal/lifecycle"
+)
+
+func (r *managed) Create(ctx context.Context, req resource.CreateRequest, resp *resource.CreateResponse) {
+	plan := attributesOf(req.Plan.Raw)
+	if r.apply(ctx, plan, attributesOf(req.Config.Raw), nil, &resp.Diagnostics) {
+		resp.State.Raw = plan.object(req.Plan.Raw.Type())
+	}
+}
+
+// Update keeps the prior state if it fails, so that the next plan has the same work to do.
+func (r *managed) Update(ctx context.Context, req resource.UpdateRequest, resp *resource.UpdateResponse) {
+	plan := attributesOf(req.Plan.Raw)
+	if r.apply(ctx, plan, attributesOf(req.Config.Raw), attributesOf(req.State.Raw), &resp.Diagnostics) && !resp.Diagnostics.HasError() {
+		resp.State.Raw = plan.object(req.Plan.Raw.Type())
+	}
+}
+
+// apply fills the plan's results in, and reports whether it is fit to be the new state.
+func (r *managed) apply(ctx context.Context, plan, config, state attributes, diags *diag.Diagnostics) bool {
+	args, err := r.parseValid(r.withWriteOnly(plan, config))
+	if err != nil {
+		report(diags, "Invalid "+r.name, err)
+		return false
+	}
+	operation := "create"
+	if state != nil {
+		operation = "update"
+	}
+	ctx, cancel := args.deadline(ctx, operation)
+	defer cancel()
+	summary := fmt.Sprintf("Cannot %s %s", operation, args.config.ID())
+
+	var l *link
+	if state != nil {
+		l, err = r.session.reconnect(ctx, plan["cluster"], state)
+		if lost, ok := errors.AsType[*forgotten](err); ok {
+			warn(diags, lost.Warning)
+			state = nil
+		}
+	}
+	if state == nil {
+		l, err = r.session.connect(ctx, plan["cluster"])
+	}
+	if err != nil {
+		report(diags, summary, err)
+		return false
+	}
+	outcome, target, err := r.converge(ctx, l, args, plan, state)
+	warn(diags, outcome.Warnings...)
+	report(diags, summary, err)
+	if outcome.Record == nil {
+		return false
+	}
+	setResults(plan, l, outcome.Record)
+	if err == nil || state != nil {
+		return err == nil
+	}
+	// Terraform taints a failed Create that has state, and destroys it before the next try. That must
+	// take nothing that was there before, and leave nothing that the next try would trip over.
+	policy := target.Policy
+	if outcome.Disposable && !target.Protected && policy.Mode == lifecycle.Owned && len(policy.Keep)+len(policy.RefuseIf) == 0 {
+		return true
+	}
+	diags.AddWarning(target.ID+" is unfinished, and not in the state",
+		fmt.Sprintf("Its record is in the cluster, and the next apply resumes it. To destroy it instead, import it first, with id %q.", target.ID))
+	return false
+}
+
+func (r *managed) converge(ctx context.Context, l *link, args arguments, plan, state attributes) (lifecycle.Outcome, lifecycle.Resource, error) {
+	id, claim := args.config.ID(), lifecycle.Nonce()
+	if state != nil {
+		id, claim = state.text("id"), state.text("claim")
+	}
+	record, err := l.Open(ctx, id)
+	if errors.Is(err, lifecycle.ErrNoRecord) && state == nil {
+		record, err = lifecycle.NewRecord(id), nil
+	}
+	if err != nil {
+		return lifecycle.Outcome{}, lifecycle.Resource{}, fmt.Errorf("read the record of %s: %w", id, err)
+	}
+	env := l.env(record, false)
+	target, err := r.session.resource(env, args, claim)
+	if err != nil {
+		return lifecycle.Outcome{}, target, err
+	}
+	rendering, err := args.config.Render(ctx, env)
+	if err != nil {
+		return lifecycle.Outcome{}, target, err
+	}
+	target.Desired = rendering.Desired
+	target.Payload = func(digest func([]byte) string) json.RawMessage { return r.payload(plan, digest) }
+	if state != nil {
+		outcome, err := l.Update(ctx, target, record, id)
+		return outcome, target, err
+	}
+
+	predecessor := record.Claim
+	if record.Exists() && !hasHandover(predecessor) {
+		if err := l.Resumable(record); err != nil {
+			return lifecycle.Outcome{}, target, err
+		}
+	}
+	noteHandover(claim)
+	outcome, err := l.Create(ctx, target, record)
+	if err == nil {
+		dropHandover(predecessor)
+	}
+	if err == nil || outcome.Record == nil {
+		dropHandover(claim)
+	}
+	return outcome, target, err
+}
