@@ -1,0 +1,140 @@
+package acceptance
+
+import (
+	"bytes"
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"sync/atomic"
+
+	"github.com/kubelifecycle/terraform-provider-kubelifecycle/internal/testcluster"
+)
+
+// throughProxy points the provider at a proxy. Write the configuration afterwards.
+func (s *scene) throughProxy() *testcluster.Proxy {
+	s.Helper()
+	proxy, err := s.cluster.NewProxy()
+	s.must(err)
+	s.Cleanup(proxy.Close)
+	path := filepath.Join(s.TempDir(), "kubeconfig")
+	s.must(testcluster.WriteKubeconfig(path, proxy.Config))
+	s.provider = fmt.Sprintf("config_path = %q", path)
+	return proxy
+}
+
+// request matches by method and the end of the path.
+func request(method, suffix string) func(testcluster.Request) bool {
+	return func(r testcluster.Request) bool {
+		return r.Method == method && strings.HasSuffix(r.Path, suffix) && !strings.Contains(r.Query, "dryRun")
+	}
+}
+
+// running is a CLI in the background.
+type running struct {
+	*scene
+	command *exec.Cmd
+	printed bytes.Buffer
+}
+
+func (s *scene) start(args ...string) *running {
+	s.Helper()
+	r := &running{scene: s, command: s.workspace.Command(s.Context(), args...)}
+	r.command.Stdout, r.command.Stderr = &r.printed, &r.printed
+	s.must(r.command.Start())
+	return r
+}
+
+func (r *running) wait(wantSuccess bool) output {
+	r.Helper()
+	if err := r.command.Wait(); (err == nil) != wantSuccess {
+		r.Fatalf("%q: error %v\n%s", r.command.Args, err, &r.printed)
+	}
+	return output{r.T, r.printed.String()}
+}
+
+// kill sends SIGKILL to the CLI and to the providers that it has started.
+func (r *running) kill() {
+	children, _ := exec.CommandContext(r.Context(), "pgrep", "-P", strconv.Itoa(r.command.Process.Pid)).Output()
+	_ = r.command.Process.Kill() // any of them may have ended
+	for field := range strings.FieldsSeq(string(children)) {
+		if pid, err := strconv.Atoi(field); err == nil && pid > 0 {
+			if child, err := os.FindProcess(pid); err == nil {
+				_ = child.Kill()
+			}
+		}
+	}
+}
+
+// killAfter runs the CLI until the server has carried out a matching request, and kills it before
+// it learns of that.
+func (s *scene) killAfter(proxy *testcluster.Proxy, matches func(testcluster.Request) bool, args ...string) {
+	s.Helper()
+	hit, dead := make(chan struct{}), make(chan struct{})
+	var fired atomic.Bool
+	proxy.Intercept(func(r testcluster.Request, w http.ResponseWriter, forward func(http.ResponseWriter)) {
+		switch {
+		case fired.Load():
+			<-dead
+		case matches(r) && !fired.Swap(true):
+			forward(httptest.NewRecorder())
+			close(hit)
+			<-dead
+		default:
+			forward(w)
+		}
+	})
+	cli := s.start(args...)
+	var killer sync.WaitGroup
+	killer.Go(func() {
+		select {
+		case <-hit:
+			cli.kill()
+		case <-dead:
+		}
+	})
+	_ = cli.command.Wait()
+	close(dead)
+	killer.Wait()
+	proxy.Intercept(nil)
+	if !fired.Load() {
+		s.Fatalf("%q never sent the request to be killed at:\n%s", args, &cli.printed)
+	}
+	_ = os.Remove(filepath.Join(s.workspace.Dir, ".terraform.tfstate.lock.info"))
+}
+
+// nth matches the n-th of the requests that match, counting from 1.
+func nth(n int32, matches func(testcluster.Request) bool) func(testcluster.Request) bool {
+	var seen atomic.Int32
+	return func(r testcluster.Request) bool { return matches(r) && seen.Add(1) == n }
+}
+
+// justBefore does something once, before the first matching request reaches the server.
+func justBefore(proxy *testcluster.Proxy, matches func(testcluster.Request) bool, do func()) {
+	var once sync.Once
+	proxy.Intercept(func(r testcluster.Request, w http.ResponseWriter, forward func(http.ResponseWriter)) {
+		if matches(r) {
+			once.Do(do)
+		}
+		forward(w)
+	})
+}
+
+// deletedInOrder checks the order of the first deletes of paths that end as given.
+func (s *scene) deletedInOrder(requests []testcluster.Request, suffixes ...string) {
+	s.Helper()
+	last := -1
+	for _, suffix := range suffixes {
+		at := slices.IndexFunc(requests, request(http.MethodDelete, suffix))
+		if at <= last {
+			s.Fatalf("%s was not deleted in its turn: %v", suffix, slices.DeleteFunc(requests, func(r testcluster.Request) bool { return !r.Mutates() }))
+		}
+		last = at
+	}
+}

@@ -1,0 +1,141 @@
+package testcluster
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+)
+
+// Snapshot is every object of a cluster but its Events, by a name such as "ConfigMap acme/settings".
+type Snapshot map[string]Entry
+
+// Entry is what a snapshot compares of an object.
+type Entry struct {
+	UID         string
+	Terminating bool
+	Marked      bool   // as some resource's
+	Subjects    string // of a binding
+}
+
+// Snapshot lists every kind. A list that fails is an error.
+func (c *Cluster) Snapshot(ctx context.Context) (Snapshot, error) {
+	kinds, err := c.kinds()
+	if err != nil {
+		return nil, err
+	}
+	snapshot := Snapshot{}
+	var mutex sync.Mutex
+	var group errgroup.Group
+	group.SetLimit(8)
+	for _, kind := range kinds {
+		if !slices.Contains(kind.Verbs, "list") || !slices.Contains(kind.Verbs, "delete") || kind.Kind == "Event" {
+			continue
+		}
+		group.Go(func() error {
+			list, err := c.Dynamic.Resource(kind.resource).List(ctx, metav1.ListOptions{})
+			if apierrors.IsNotFound(err) { // its CRD has just gone
+				return nil
+			}
+			if err != nil {
+				return fmt.Errorf("list %s: %w", kind.resource, err)
+			}
+			mutex.Lock()
+			defer mutex.Unlock()
+			for i := range list.Items {
+				snapshot[NameOf(&list.Items[i])] = entryOf(&list.Items[i])
+			}
+			return nil
+		})
+	}
+	return snapshot, group.Wait()
+}
+
+// NameOf returns an object's name in a snapshot.
+func NameOf(object *unstructured.Unstructured) string {
+	return object.GetKind() + " " + strings.TrimPrefix(object.GetNamespace()+"/"+object.GetName(), "/")
+}
+
+func entryOf(object *unstructured.Unstructured) Entry {
+	entry := Entry{UID: string(object.GetUID()), Terminating: object.GetDeletionTimestamp() != nil}
+	// Controllers copy labels to Endpoints, and annotations to ReplicaSets, but never both.
+	entry.Marked = object.GetLabels()["kubelifecycle.io/stamp"] != "" && object.GetAnnotations()["kubelifecycle.io/record"] != ""
+	if subjects := object.Object["subjects"]; subjects != nil {
+		entry.Subjects = fmt.Sprint(subjects)
+	}
+	return entry
+}
+
+// Diff returns a sorted line for each difference: "+ name", "- name", or "~ name" for another UID,
+// mark or subject, or a deletion begun.
+func (s Snapshot) Diff(later Snapshot) []string {
+	var lines []string
+	for name, entry := range later {
+		if was, existed := s[name]; !existed {
+			lines = append(lines, "+ "+name)
+		} else if was != entry {
+			lines = append(lines, "~ "+name)
+		}
+	}
+	for name := range s {
+		if _, exists := later[name]; !exists {
+			lines = append(lines, "- "+name)
+		}
+	}
+	slices.Sort(lines)
+	return lines
+}
+
+// Restore removes by force all that is not in the snapshot, so that the next test can use the cluster.
+func (c *Cluster) Restore(ctx context.Context, baseline Snapshot) error {
+	return Eventually(ctx, 30*time.Second, func() error {
+		// These can make every other request fail.
+		for _, kind := range []string{"ValidatingWebhookConfiguration", "MutatingWebhookConfiguration", "APIService"} {
+			objects, _ := c.List(ctx, kind)
+			for i := range objects {
+				if name := NameOf(&objects[i]); baseline[name].UID == "" {
+					c.force(ctx, name)
+				}
+			}
+		}
+		now, err := c.Snapshot(ctx)
+		if err != nil {
+			return err
+		}
+		names := slices.DeleteFunc(slices.Sorted(maps.Keys(now)), func(name string) bool { return baseline[name].UID != "" })
+		var namespaces []string
+		for _, name := range names {
+			if c.force(ctx, name); strings.HasPrefix(name, "Namespace ") {
+				namespaces = append(namespaces, name)
+			}
+		}
+		for _, name := range namespaces { // which spares the namespace controller's five seconds
+			if namespace, err := c.Client.CoreV1().Namespaces().Get(ctx, strings.TrimPrefix(name, "Namespace "), metav1.GetOptions{}); err == nil {
+				namespace.Spec.Finalizers = nil
+				_, _ = c.Client.CoreV1().Namespaces().Finalize(ctx, namespace, metav1.UpdateOptions{})
+			}
+		}
+		if diff := baseline.Diff(now); len(diff) > 0 {
+			return fmt.Errorf("the cluster is not as it was: %q", diff)
+		}
+		return nil
+	})
+}
+
+// force ignores errors, since Restore looks again.
+func (c *Cluster) force(ctx context.Context, name string) {
+	if resource, base, err := c.at(name); err == nil {
+		_ = resource.Delete(ctx, base, metav1.DeleteOptions{GracePeriodSeconds: new(int64), PropagationPolicy: new(metav1.DeletePropagationBackground)})
+		if !strings.HasPrefix(name, "CustomResourceDefinition ") { // its finalizer removes its instances
+			_ = c.Patch(ctx, name, `{"metadata":{"finalizers":null}}`)
+		}
+	}
+}
