@@ -14,6 +14,7 @@ type ledger struct {
 	refreshed map[string]*lifecycle.Record // by claim: records that this state holds
 	planned   map[string]bool              // claims that an address plans to keep or destroy
 	succeeded map[string]bool              // claims that an address plans to create over
+	vanished  map[string]bool              // ids that a refresh has taken out of the state
 	claimants map[claimed]string
 }
 
@@ -26,7 +27,7 @@ func (l *ledger) lock() func() {
 	l.mutex.Lock()
 	if l.planned == nil {
 		l.refreshed, l.claimants = map[string]*lifecycle.Record{}, map[claimed]string{}
-		l.planned, l.succeeded = map[string]bool{}, map[string]bool{}
+		l.planned, l.succeeded, l.vanished = map[string]bool{}, map[string]bool{}, map[string]bool{}
 	}
 	return l.mutex.Unlock
 }
@@ -40,6 +41,16 @@ func (l *ledger) refresh(claim string, record *lifecycle.Record) {
 func (l *ledger) record(claim string) *lifecycle.Record {
 	defer l.lock()()
 	return l.refreshed[claim]
+}
+
+func (l *ledger) vanish(id string) {
+	defer l.lock()()
+	l.vanished[id] = true
+}
+
+func (l *ledger) hasVanished(id string) bool {
+	defer l.lock()()
+	return l.vanished[id]
 }
 
 // plan notes that an address with state has planned for its claim.

@@ -59,7 +59,11 @@ func (r *managed) ModifyPlan(ctx context.Context, req resource.ModifyPlanRequest
 		var replaced predecessor
 		private, _ := req.Private.GetKey(ctx, predecessorKey)
 		_ = json.Unmarshal(private, &replaced) // there is none for a plain create
-		err = p.create(ctx, replaced)
+		// A destroy plans to create what its refresh has just found gone, and an error would stop it.
+		if err = p.create(ctx, replaced); err != nil && r.session.ledger.hasVanished(p.args.config.ID()) {
+			warn(p.diags, asWarning("Creating "+p.args.config.ID()+" again will fail", err))
+			err = nil
+		}
 	} else {
 		private, _ := json.Marshal(predecessor{p.state.text("id"), p.state.text("claim")})
 		p.diags.Append(resp.Private.SetKey(ctx, predecessorKey, private)...)
@@ -75,7 +79,7 @@ func (p *planner) argumentsKnown() bool {
 
 func (p *planner) create(ctx context.Context, replaced predecessor) (err error) {
 	p.link, err = p.session.connect(ctx, p.plan["cluster"])
-	if errors.Is(err, errUnknownConnection) || (errors.Is(err, lifecycle.ErrUnreachable) && slices.Contains(p.session.ForgetWhen, forgetUnreachable)) {
+	if errors.Is(err, errUnknownConnection) {
 		return nil
 	}
 	if err != nil {

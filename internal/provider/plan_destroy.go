@@ -28,9 +28,6 @@ func (p *planner) destroy(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	if err := p.session.ledger.plan(id, claim); err != nil {
-		return err
-	}
 	record, err := openRecord(ctx, p.link, p.state)
 	if record == nil {
 		return err
@@ -46,6 +43,9 @@ func (p *planner) destroy(ctx context.Context) (err error) {
 		}
 		warn(p.diags, *warning)
 		return nil
+	}
+	if err := p.session.ledger.plan(id, claim); err != nil {
+		return err
 	}
 	_, err = p.preview(ctx, target, record, "Destroying ")
 	return err

@@ -55,6 +55,7 @@ func (r *managed) Read(ctx context.Context, req resource.ReadRequest, resp *reso
 		return
 	case isLost:
 		warn(&resp.Diagnostics, lost.Warning)
+		r.session.ledger.vanish(state.text("id"))
 		resp.State.RemoveResource(ctx)
 		return
 	case err != nil && !state["cluster"].IsNull():
@@ -68,6 +69,7 @@ func (r *managed) Read(ctx context.Context, req resource.ReadRequest, resp *reso
 	}
 	record, err := openRecord(ctx, l, state)
 	if err == nil && record == nil {
+		r.session.ledger.vanish(state.text("id"))
 		resp.State.RemoveResource(ctx)
 		return
 	}

@@ -15,6 +15,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
@@ -27,8 +28,9 @@ type Cluster struct {
 	Client     kubernetes.Interface
 	Dynamic    dynamic.Interface
 
-	dir  string
-	stop func()
+	metadata metadata.Interface
+	dir      string
+	stop     func()
 
 	mutex   sync.Mutex
 	builtIn []servedKind
@@ -71,11 +73,13 @@ func (c *Cluster) Stop() {
 
 func (c *Cluster) connect(config *rest.Config) error {
 	config.QPS, config.WarningHandler = -1, rest.NoWarnings{}
-	var errs [2]error
+	config.DisableCompression = true
+	var errs [3]error
 	c.Config = config
 	c.Client, errs[0] = kubernetes.NewForConfig(config)
 	c.Dynamic, errs[1] = dynamic.NewForConfig(config)
-	return errors.Join(errs[0], errs[1], WriteKubeconfig(c.Kubeconfig, config))
+	c.metadata, errs[2] = metadata.NewForConfig(config)
+	return errors.Join(errs[0], errs[1], errs[2], WriteKubeconfig(c.Kubeconfig, config))
 }
 
 // WriteKubeconfig saves a client configuration.

@@ -65,7 +65,7 @@ func (l *local) stopAll() {
 }
 
 func (l *local) start(name string, args ...string) error {
-	process, err := StartProcess(l.dir, l.paths[name], nil, args...)
+	process, err := StartProcess(l.dir, l.paths[name], []string{"GOGC=300"}, args...) // cores are scarcer than memory
 	if err == nil {
 		l.processes = append(l.processes, process)
 	}
@@ -112,7 +112,7 @@ func (l *local) startAPI(ctx context.Context) error {
 	err = errors.Join(
 		l.start("etcd", "--data-dir=etcd-"+ports[0], "--unsafe-no-fsync", "--listen-client-urls="+etcd, "--advertise-client-urls="+etcd,
 			"--listen-peer-urls=http://127.0.0.1:"+ports[1], "--initial-advertise-peer-urls=http://127.0.0.1:"+ports[1],
-			"--initial-cluster=default=http://127.0.0.1:"+ports[1], "--heartbeat-interval=20", "--election-timeout=100"),
+			"--initial-cluster=default=http://127.0.0.1:"+ports[1]),
 		l.start("kube-apiserver", "--etcd-servers="+etcd, "--bind-address=127.0.0.1", "--advertise-address=127.0.0.1", "--secure-port="+ports[2],
 			"--tls-cert-file=tls.crt", "--tls-private-key-file=tls.key", "--token-auth-file=tokens.csv", "--authorization-mode=RBAC",
 			"--service-account-issuer=https://kubernetes.default.svc", "--service-account-key-file=accounts.key",

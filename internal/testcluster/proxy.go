@@ -28,7 +28,7 @@ type Proxy struct {
 }
 
 // Request is one logged request.
-type Request struct{ Method, Path, Query string }
+type Request struct{ Method, Path, Query, Authorization string }
 
 func (r Request) String() string { return r.Method + " " + r.Path }
 
@@ -65,7 +65,7 @@ func (c *Cluster) NewProxy() (*Proxy, error) {
 		} else {
 			r.Header.Del("Authorization")
 		}
-		request := Request{r.Method, r.URL.Path, r.URL.RawQuery}
+		request := Request{r.Method, r.URL.Path, r.URL.RawQuery, r.Header.Get("Authorization")}
 		p.mutex.Lock()
 		p.requests = append(p.requests, request)
 		intercept := p.intercept

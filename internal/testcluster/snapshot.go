@@ -12,7 +12,6 @@ import (
 	"golang.org/x/sync/errgroup"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 )
 
 // Snapshot is every object of a cluster but its Events, by a name such as "ConfigMap acme/settings".
@@ -41,7 +40,7 @@ func (c *Cluster) Snapshot(ctx context.Context) (Snapshot, error) {
 			continue
 		}
 		group.Go(func() error {
-			list, err := c.Dynamic.Resource(kind.resource).List(ctx, metav1.ListOptions{})
+			entries, err := c.entries(ctx, kind)
 			if apierrors.IsNotFound(err) { // its CRD has just gone
 				return nil
 			}
@@ -50,28 +49,39 @@ func (c *Cluster) Snapshot(ctx context.Context) (Snapshot, error) {
 			}
 			mutex.Lock()
 			defer mutex.Unlock()
-			for i := range list.Items {
-				snapshot[NameOf(&list.Items[i])] = entryOf(&list.Items[i])
-			}
+			maps.Copy(snapshot, entries)
 			return nil
 		})
 	}
 	return snapshot, group.Wait()
 }
 
-// NameOf returns an object's name in a snapshot.
-func NameOf(object *unstructured.Unstructured) string {
-	return object.GetKind() + " " + strings.TrimPrefix(object.GetNamespace()+"/"+object.GetName(), "/")
+func (c *Cluster) entries(ctx context.Context, kind servedKind) (Snapshot, error) {
+	entries := Snapshot{}
+	if strings.HasSuffix(kind.Kind, "RoleBinding") {
+		list, err := c.Dynamic.Resource(kind.resource).List(ctx, metav1.ListOptions{})
+		for i := 0; err == nil && i < len(list.Items); i++ {
+			entries.add(kind.Kind, &list.Items[i], fmt.Sprint(list.Items[i].Object["subjects"]))
+		}
+		return entries, err
+	}
+	list, err := c.metadata.Resource(kind.resource).List(ctx, metav1.ListOptions{})
+	for i := 0; err == nil && i < len(list.Items); i++ {
+		entries.add(kind.Kind, &list.Items[i], "")
+	}
+	return entries, err
 }
 
-func entryOf(object *unstructured.Unstructured) Entry {
-	entry := Entry{UID: string(object.GetUID()), Terminating: object.GetDeletionTimestamp() != nil}
-	// Controllers copy labels to Endpoints, and annotations to ReplicaSets, but never both.
-	entry.Marked = object.GetLabels()["kubelifecycle.io/stamp"] != "" && object.GetAnnotations()["kubelifecycle.io/record"] != ""
-	if subjects := object.Object["subjects"]; subjects != nil {
-		entry.Subjects = fmt.Sprint(subjects)
+func nameOf(kind string, object metav1.Object) string {
+	return kind + " " + strings.TrimPrefix(object.GetNamespace()+"/"+object.GetName(), "/")
+}
+
+func (s Snapshot) add(kind string, object metav1.Object, subjects string) {
+	s[nameOf(kind, object)] = Entry{
+		UID: string(object.GetUID()), Terminating: object.GetDeletionTimestamp() != nil, Subjects: subjects,
+		// Controllers copy labels to Endpoints, and annotations to ReplicaSets, but never both.
+		Marked: object.GetLabels()["kubelifecycle.io/stamp"] != "" && object.GetAnnotations()["kubelifecycle.io/record"] != "",
 	}
-	return entry
 }
 
 // Diff returns a sorted line for each difference: "+ name", "- name", or "~ name" for another UID,
@@ -101,7 +111,7 @@ func (c *Cluster) Restore(ctx context.Context, baseline Snapshot) error {
 		for _, kind := range []string{"ValidatingWebhookConfiguration", "MutatingWebhookConfiguration", "APIService"} {
 			objects, _ := c.List(ctx, kind)
 			for i := range objects {
-				if name := NameOf(&objects[i]); baseline[name].UID == "" {
+				if name := nameOf(kind, &objects[i]); baseline[name].UID == "" {
 					c.force(ctx, name)
 				}
 			}

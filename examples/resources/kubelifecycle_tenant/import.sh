@@ -1,0 +1,1 @@
+terraform import kubelifecycle_tenant.acme tenant/acme
