@@ -27,3 +27,6 @@ linters:
       excludes: [G204, G304, G702, G703]
   exclusions:
     presets: [std-error-handling]
+    rules:
+      # Tests have made-up passwords, to show that none leaks.
+      - { path: _test\.go, linters: [gosec], text: G101 }

@@ -109,12 +109,6 @@ func (s *scene) killAfter(proxy *testcluster.Proxy, matches func(testcluster.Req
 	_ = os.Remove(filepath.Join(s.workspace.Dir, ".terraform.tfstate.lock.info"))
 }
 
-// nth matches the n-th of the requests that match, counting from 1.
-func nth(n int32, matches func(testcluster.Request) bool) func(testcluster.Request) bool {
-	var seen atomic.Int32
-	return func(r testcluster.Request) bool { return matches(r) && seen.Add(1) == n }
-}
-
 // justBefore does something once, before the first matching request reaches the server.
 func justBefore(proxy *testcluster.Proxy, matches func(testcluster.Request) bool, do func()) {
 	var once sync.Once

@@ -63,6 +63,15 @@ func statefulSet(name, whenDeleted string) string {
 		"  volumeClaimTemplates: [{metadata: {name: data}, spec: "+claimSpec+"}]")
 }
 
+// job runs once. On the local cluster it fails if its image is "fails", and hangs if it is "never-starts".
+func job(name, image string) string {
+	if image == "succeeds" {
+		image = "registry.k8s.io/e2e-test-images/busybox:1.36.1-1"
+	}
+	return object("batch/v1", "Job", name, "spec:", "  backoffLimit: 0",
+		fmt.Sprintf(`  template: {spec: {restartPolicy: Never, containers: [{name: main, image: %q, command: ["true"]}]}}`, image))
+}
+
 // binding is a RoleBinding if its name has a namespace. A subject is "namespace/account" or a user.
 func binding(name, role string, subjects ...string) string {
 	kind := "ClusterRoleBinding"

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -98,6 +99,10 @@ func block(resourceType, name string, arguments ...string) string {
 
 func tenant(name string, arguments ...string) string { return block("tenant", name, arguments...) }
 
+func extension(name string, arguments ...string) string {
+	return block("extension", name, arguments...)
+}
+
 // quote writes any text as an HCL string.
 func quote(text string) string {
 	return strings.NewReplacer("${", "$${", "%{", "%%{").Replace(fmt.Sprintf("%q", text))
@@ -108,6 +113,27 @@ func manifests(documents ...string) string {
 }
 
 func (s *scene) setenv(name, value string) { s.workspace.Env = append(s.workspace.Env, name+"="+value) }
+
+// files writes texts, by path, into the workspace.
+func (s *scene) files(texts map[string]string) {
+	s.Helper()
+	for name, text := range texts {
+		path := filepath.Join(s.workspace.Dir, name)
+		s.must(errors.Join(os.MkdirAll(filepath.Dir(path), 0o750), os.WriteFile(path, []byte(text), 0o600)))
+	}
+}
+
+// data returns the path of a real-world input, which the project does not ship.
+func data(t *testing.T, name string) string {
+	t.Helper()
+	path := filepath.Join(cmp.Or(os.Getenv("KUBELIFECYCLE_TEST_DATA"), filepath.Join(programs.Root(), "..", "shared", "data")), name)
+	if _, err := os.Stat(path); err != nil {
+		t.Skipf("needs %s, from the folder that KUBELIFECYCLE_TEST_DATA names", name)
+	}
+	return path
+}
+
+func manifestFile(path string) string { return fmt.Sprintf("manifests = [file(%q)]", path) }
 
 // output is what the CLI printed.
 type output struct {

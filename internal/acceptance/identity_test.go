@@ -235,12 +235,13 @@ func TestAStaleClaimFailsWhileItsSuccessorIsUnfinished(t *testing.T) {
 }
 
 func TestAFailedCreateNeverDestroysWhatItAdopted(t *testing.T) {
+	needsLocalCluster(t)
 	core(t, func(s *scene) {
 		s.stranger(namespace("acme"), configMap("acme/orders"))
 		s.remember()
 		common := []string{"adopt = true", `prune = { adopted = "delete" }`}
-		s.write(tenant("acme", append(common, manifests(object("v1", "Service", "bad", "spec: {ports: [{port: 0}]}")))...))
-		s.fails("apply").has("manifests[0], document 1, line 1", "spec.ports[0].port", "is unfinished, and not in the state")
+		s.write(tenant("acme", append(common, manifests(job("setup", "fails")))...))
+		s.fails("apply").has("Job acme/setup failed", "is unfinished, and not in the state")
 		s.run("destroy")
 		s.apply(tenant("acme", append(common, manifests(configMap("good")))...)).lacks("tainted")
 		s.differs("~ Namespace acme", "+ ConfigMap acme/good", "+ Secret kube-system/kubelifecycle.tenant.acme")

@@ -27,6 +27,14 @@ type Config interface {
 	Driver(env Env) (lifecycle.Driver, error)
 }
 
+// Sourced is a Config whose objects also depend on files or downloads.
+type Sourced interface {
+	// SourceDigest identifies those as they are now. Render then uses the same.
+	SourceDigest(ctx context.Context) (string, error)
+	// Pinned reports whether they cannot change while the arguments do not.
+	Pinned() bool
+}
+
 // Env is what a driver may use.
 type Env struct {
 	Cluster *kube.Cluster
@@ -35,11 +43,12 @@ type Env struct {
 	Record *lifecycle.Record
 	// Planning is set while another resource of the run may yet supply what is missing.
 	Planning bool
+	Adopt    bool
 }
 
 // Rendering is what a resource wants to exist.
 type Rendering struct {
-	Desired []lifecycle.Desired
+	lifecycle.Bundle
 	// Open is set in a plan if only the apply can tell which objects there will be.
 	Open     bool
 	Warnings []lifecycle.Warning

@@ -44,17 +44,37 @@ func (c *Cluster) Apply(ctx context.Context, desired lifecycle.Desired, mark lif
 // isPassing reports whether the refusal is one that ends when a controller catches up.
 func isPassing(err error) bool {
 	text := err.Error()
-	return errors.Is(err, lifecycle.ErrGateDown) || strings.Contains(text, "conversion webhook") ||
+	return errors.Is(err, errStale) || errors.Is(err, lifecycle.ErrGateDown) || strings.Contains(text, "conversion webhook") ||
 		(apierrors.IsForbidden(err) && (strings.Contains(text, "status unknown for quota") || strings.Contains(text, `serviceaccount "default" not found`)))
 }
 
 func (c *Cluster) applyOnce(ctx context.Context, desired lifecycle.Desired, mark lifecycle.Mark, current *lifecycle.Object) (lifecycle.Object, error) {
-	body, err := marked(desired, mark, current)
+	if current != nil && len(desired.Supersedes) > 0 {
+		if err := c.supersede(ctx, current, desired.Supersedes); err != nil {
+			return lifecycle.Object{}, err
+		}
+	}
+	body, err := c.bodyFor(ctx, desired, mark, current)
 	if err != nil {
 		return lifecycle.Object{}, err
 	}
+	provisional := false
+	if current != nil && desired.GroupKind() == CRDKind {
+		upgrade, err := c.planUpgrade(ctx, body)
+		if err != nil {
+			return lifecycle.Object{}, err
+		}
+		body, provisional = upgrade.transitional(), len(upgrade.dropped) > 0
+	}
 	object, err := c.send(ctx, body, false)
-	if current != nil || !apierrors.IsConflict(err) {
+	object.Provisional = provisional
+	if !apierrors.IsConflict(err) {
+		return object, err
+	}
+	if current != nil {
+		if body.GetResourceVersion() != "" {
+			err = fmt.Errorf("%w: %w", errStale, err)
+		}
 		return object, err
 	}
 	// It is ours if the reply to an earlier try was lost, or if it came with our new namespace.
@@ -65,11 +85,14 @@ func (c *Cluster) applyOnce(ctx context.Context, desired lifecycle.Desired, mark
 	if existing, ok := live[desired.Ref]; ok && (existing.Mark.Stamp == mark.Stamp || existing.Furniture) {
 		return c.applyOnce(ctx, desired, mark, &existing)
 	}
-	return object, errors.New("somebody else has just created it; apply again, with adopt = true to take it over")
+	return object, fmt.Errorf("%w: somebody else has just created it; apply again, with adopt = true to take it over", lifecycle.ErrConflict)
 }
 
-// marked returns the body to send: with our marks, and bound to one object or to none.
-func marked(desired lifecycle.Desired, mark lifecycle.Mark, current *lifecycle.Object) (*unstructured.Unstructured, error) {
+// errStale means that the values copied into a body have changed since.
+var errStale = errors.New("an ignored field may have changed")
+
+// bodyFor returns the body to send: with our marks, and bound to one object or to none.
+func (c *Cluster) bodyFor(ctx context.Context, desired lifecycle.Desired, mark lifecycle.Mark, current *lifecycle.Object) (*unstructured.Unstructured, error) {
 	body, err := Decode(desired)
 	if err != nil {
 		return nil, err
@@ -89,7 +112,7 @@ func marked(desired lifecycle.Desired, mark lifecycle.Mark, current *lifecycle.O
 	if slices.Contains(current.Ceded, caBundleField) {
 		removeCABundles(body)
 	}
-	return body, nil
+	return body, c.keepIgnored(ctx, body)
 }
 
 // Decode returns a copy of a desired object.

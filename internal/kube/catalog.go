@@ -211,3 +211,29 @@ func (c *Cluster) Resolve(ctx context.Context, selector lifecycle.Selector) (lif
 	}
 	return selector, served, nil
 }
+
+// APIVersions returns all that is served, each as "group/version" and "group/version/Kind".
+func (c *Cluster) APIVersions(ctx context.Context) ([]string, error) {
+	cat, err := c.catalog(ctx, time.Now().Add(-time.Second))
+	if err != nil {
+		return nil, err
+	}
+	var served []string
+	for _, k := range cat.kinds {
+		for _, version := range k.versions {
+			apiVersion := k.at(version).GroupVersion().String()
+			served = append(served, apiVersion, apiVersion+"/"+k.Kind)
+		}
+	}
+	slices.Sort(served)
+	return slices.Compact(served), nil
+}
+
+// Version returns the API server's version, such as "v1.34.3".
+func (c *Cluster) Version(ctx context.Context) (string, error) {
+	info, err := request(ctx, c, c.discovery.ServerVersionWithContext)
+	if err != nil {
+		return "", fmt.Errorf("ask the cluster's version: %w", err)
+	}
+	return info.GitVersion, nil
+}

@@ -24,14 +24,21 @@ func RefTo(object *unstructured.Unstructured) lifecycle.Ref {
 // form. It takes the object over. A Secret is sensitive whatever the caller says.
 func Desire(object *unstructured.Unstructured, source string, sensitive bool) (lifecycle.Desired, error) {
 	ref := RefTo(object)
-	normalize(object)
+	Normalize(object)
 	body, err := json.Marshal(object.Object)
 	if err != nil {
 		return lifecycle.Desired{}, fmt.Errorf("%s: encode %s: %w", source, ref, err)
 	}
 	desired := lifecycle.Desired{
-		Ref: ref, Body: body, Stage: stageOf(ref.GroupKind()), Container: NamespaceRef(ref.Namespace),
+		Ref: ref, Body: body, Stage: StageOf(ref.GroupKind()), Container: NamespaceRef(ref.Namespace),
 		Source: source, Sensitive: sensitive || ref.GroupKind() == secretKind,
+	}
+	_, desired.Transient = Dig(object.Object, []string{"spec", "ttlSecondsAfterFinished"})
+	if desired.Transient = desired.Transient && ref.GroupKind() == jobKind; len(ignoredPaths(object)) > 0 {
+		for _, path := range ignoredPaths(object) {
+			Put(object.Object, path, nil)
+		}
+		desired.Compared, _ = json.Marshal(object.Object) // a superset has just been encoded
 	}
 	if !desired.Sensitive && len(body) <= maxSummary {
 		desired.Summary = summarize(object)
@@ -39,8 +46,8 @@ func Desire(object *unstructured.Unstructured, source string, sensitive bool) (l
 	return desired, nil
 }
 
-// normalize removes what an export carries but an apply must not, and what would never stay as applied.
-func normalize(object *unstructured.Unstructured) {
+// Normalize removes what an export carries but an apply must not, and what would never stay as applied.
+func Normalize(object *unstructured.Unstructured) {
 	delete(object.Object, "status")
 	for _, field := range []string{
 		"uid", "resourceVersion", "generation", "creationTimestamp", "deletionTimestamp",

@@ -159,25 +159,6 @@ func fieldText(body *unstructured.Unstructured, path string) (string, bool) {
 	return string(encoded), err == nil
 }
 
-// Dig follows names and list indexes through decoded JSON.
-func Dig(value any, steps []string) (any, bool) {
-	for _, step := range steps {
-		switch node := value.(type) {
-		case map[string]any:
-			value = node[step]
-		case []any:
-			index, err := strconv.Atoi(step)
-			if err != nil || index < 0 || index >= len(node) {
-				return nil, false
-			}
-			value = node[index]
-		default:
-			return nil, false
-		}
-	}
-	return value, value != nil
-}
-
 // linkStorage makes pods need their claims and claims their volumes. A workload that mounts no
 // claim may be the driver that has to unmount and delete them, so it goes after them.
 func (s *surveyor) linkStorage(ctx context.Context, items []*item) error {

@@ -5,6 +5,7 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"encoding/json"
+	"strconv"
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -27,6 +28,23 @@ func parseFieldSet(raw []byte) fieldSet {
 	return set
 }
 
+// remove takes out a path, or the list around it if that is owned as a whole. The set knows a list's
+// items by key and not by index, so an index stands for all of them.
+func (s fieldSet) remove(path []string) {
+	_, err := strconv.Atoi(path[0])
+	for key, inner := range s {
+		if key != "f:"+path[0] && (err != nil || key == "." || strings.HasPrefix(key, "f:")) {
+			continue
+		}
+		if len(path) > 1 {
+			inner.remove(path[1:])
+		}
+		if len(path) == 1 || len(inner) == 0 {
+			delete(s, key)
+		}
+	}
+}
+
 func (s fieldSet) removeEverywhere(name string) {
 	delete(s, name)
 	for key, inner := range s {
@@ -40,7 +58,7 @@ func (s fieldSet) removeEverywhere(name string) {
 // fingerprint detects drift from metadata alone. Whoever changes or removes a field that we applied
 // takes it out of our managedFields entry, so a digest of that entry changes exactly when they do.
 // That needs no dry run, no knowledge of defaults, and never reads a Secret's values.
-func fingerprint(object *lifecycle.Object, entries []metav1.ManagedFieldsEntry) {
+func fingerprint(object *lifecycle.Object, entries []metav1.ManagedFieldsEntry, ignored [][]string) {
 	var ours []byte
 	autoscaled, injected := false, false
 	for _, entry := range entries {
@@ -56,19 +74,16 @@ func fingerprint(object *lifecycle.Object, entries []metav1.ManagedFieldsEntry) 
 		autoscaled = autoscaled || (entry.Subresource == "scale" && !strings.HasPrefix(entry.Manager, "kubectl"))
 		injected = injected || (entry.Subresource == "" && bytes.Contains(raw, []byte("f:"+caBundleField)))
 	}
-	ownsReplicas := false
-	if bytes.Contains(ours, []byte("f:"+replicasField)) || bytes.Contains(ours, []byte("f:"+caBundleField)) {
-		set := parseFieldSet(ours)
-		_, ownsReplicas = set["f:spec"]["f:"+replicasField]
-		delete(set["f:spec"], "f:"+replicasField)
-		if ownsReplicas && len(set["f:spec"]) == 0 {
-			delete(set, "f:spec")
-		}
-		set.removeEverywhere("f:" + caBundleField)
-		ours, _ = json.Marshal(set)
-	} else if len(ours) > 0 {
-		ours, _ = json.Marshal(parseFieldSet(ours)) // spelled as above
+	set := parseFieldSet(ours)
+	for _, path := range ignored {
+		set.remove(path)
 	}
+	_, ownsReplicas := set["f:spec"]["f:"+replicasField]
+	set.remove([]string{"spec", replicasField})
+	if bytes.Contains(ours, []byte("f:"+caBundleField)) {
+		set.removeEverywhere("f:" + caBundleField)
+	}
+	ours, _ = json.Marshal(set)
 	digest := sha256.Sum256(ours)
 	object.Fingerprint = hex.EncodeToString(digest[:8])
 	if ownsReplicas {

@@ -21,6 +21,9 @@ const (
 	fieldManager     = "kubelifecycle"
 	stampLabel       = "kubelifecycle.io/stamp"
 	recordAnnotation = "kubelifecycle.io/record" // "<record namespace>/<id>"
+	pruneAnnotation  = "kubelifecycle.io/prune"
+	// ignoredAnnotation has the paths of ignore_fields, one to a line, so that drift can be judged from metadata.
+	ignoredAnnotation = "kubelifecycle.io/ignore-fields"
 )
 
 // item is what is remembered of an object. It is never changed once made, so feeds can share it.
@@ -42,7 +45,7 @@ func (c *Cluster) newItem(k *kind, meta metav1.Object) *item {
 		Labels: labels, Finalizers: meta.GetFinalizers(),
 		Container: NamespaceRef(meta.GetNamespace()),
 		Work:      isWork(k.GroupKind), Data: k.GroupKind == claimKind,
-		Pinned:  keeps(annotations["kubelifecycle.io/prune"]) || keeps(annotations["helm.sh/resource-policy"]),
+		Pinned:  keeps(annotations[pruneAnnotation]) || keeps(annotations["helm.sh/resource-policy"]),
 		Manager: managerOf(labels, annotations),
 	}
 	it.Furniture = isFurniture(it.Ref)
@@ -112,8 +115,9 @@ type binding struct {
 
 type webhookConfiguration struct {
 	Webhooks []struct {
-		Name         string                          `json:"name"`
-		ClientConfig admissionv1.WebhookClientConfig `json:"clientConfig"`
+		Name         string                           `json:"name"`
+		ClientConfig admissionv1.WebhookClientConfig  `json:"clientConfig"`
+		Rules        []admissionv1.RuleWithOperations `json:"rules"`
 	} `json:"webhooks"`
 }
 
@@ -229,4 +233,6 @@ func (it *item) readVolume(volume corev1.PersistentVolume) {
 }
 
 // IsMark reports whether a label or annotation is one that marks an object as applied.
-func IsMark(key string) bool { return key == stampLabel || key == recordAnnotation }
+func IsMark(key string) bool {
+	return key == stampLabel || key == recordAnnotation || key == ignoredAnnotation
+}

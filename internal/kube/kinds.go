@@ -33,6 +33,8 @@ var (
 	validatingKind         = lifecycle.GroupKind{Group: admissionGroup, Kind: "ValidatingWebhookConfiguration"}
 	mutatingKind           = lifecycle.GroupKind{Group: admissionGroup, Kind: "MutatingWebhookConfiguration"}
 	apiServiceKind         = lifecycle.GroupKind{Group: "apiregistration.k8s.io", Kind: "APIService"}
+	// VelaApplicationKind is what KubeVela installs an addon as.
+	VelaApplicationKind = lifecycle.GroupKind{Group: "core.oam.dev", Kind: "Application"}
 	// CRDKind is CustomResourceDefinition.
 	CRDKind = lifecycle.GroupKind{Group: "apiextensions.k8s.io", Kind: "CustomResourceDefinition"}
 )
@@ -85,7 +87,8 @@ func IsSystemNamespace(name string) bool {
 	return name == "default" || strings.HasPrefix(name, "kube-")
 }
 
-func stageOf(kind lifecycle.GroupKind) lifecycle.Stage {
+// StageOf returns the stage in which a kind is applied.
+func StageOf(kind lifecycle.GroupKind) lifecycle.Stage {
 	switch {
 	case kind == namespaceKind, kind == CRDKind:
 		return lifecycle.StageContainers
@@ -102,7 +105,7 @@ func stageOf(kind lifecycle.GroupKind) lifecycle.Stage {
 
 // phaseOf also reports whether the object yields: see lifecycle.Object.
 func phaseOf(kind lifecycle.GroupKind, hasFinalizers bool) (lifecycle.Phase, bool) {
-	switch stage := stageOf(kind); {
+	switch stage := StageOf(kind); {
 	case stage == lifecycle.StageContainers:
 		return lifecycle.PhaseContainers, false
 	case stage == lifecycle.StageServed, kind == serviceKind && hasFinalizers: // a load balancer's
@@ -119,3 +122,9 @@ func phaseOf(kind lifecycle.GroupKind, hasFinalizers bool) (lifecycle.Phase, boo
 		return lifecycle.PhaseConfig, false
 	}
 }
+
+// HoldsObjects reports whether deleting an object of the kind deletes others in or of it.
+func HoldsObjects(kind lifecycle.GroupKind) bool { return kind == namespaceKind || kind == CRDKind }
+
+// HoldsData reports whether an object of the kind stands for storage.
+func HoldsData(kind lifecycle.GroupKind) bool { return kind == claimKind || kind == volumeKind }

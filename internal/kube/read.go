@@ -12,6 +12,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/kubelifecycle/terraform-provider-kubelifecycle/internal/lifecycle"
@@ -184,7 +185,7 @@ func (c *Cluster) Observe(ctx context.Context, refs []lifecycle.Ref) (map[lifecy
 
 func (c *Cluster) observed(k *kind, meta metav1.Object) lifecycle.Object {
 	object := c.newItem(k, meta).Object
-	fingerprint(&object, meta.GetManagedFields())
+	fingerprint(&object, meta.GetManagedFields(), ignoredPaths(meta))
 	return object
 }
 
@@ -211,4 +212,28 @@ func (c *Cluster) LacksClusterRole(ctx context.Context, name string) (bool, erro
 		return errors.Is(err, errAbsent), nil
 	}
 	return false, err
+}
+
+// Lookup answers Helm's template function: an object, a list if the ref has no name, or an empty map.
+func (c *Cluster) Lookup(ctx context.Context, ref lifecycle.Ref, version string) (map[string]any, error) {
+	content, err := withKind(ctx, c, ref.GroupKind(), func(ctx context.Context, k *kind, _ schema.GroupVersionResource) (runtime.Unstructured, error) {
+		if !slices.Contains(k.versions, version) {
+			return nil, errNotServed
+		}
+		if !k.namespaced {
+			ref.Namespace = ""
+		}
+		resource := c.dynamic.Resource(k.at(version)).Namespace(ref.Namespace)
+		if ref.Name == "" {
+			return resource.List(ctx, metav1.ListOptions{})
+		}
+		return resource.Get(ctx, ref.Name, metav1.GetOptions{})
+	})
+	if isAbsent(err) || errors.Is(err, errNotServed) {
+		return map[string]any{}, nil
+	}
+	if err != nil {
+		return nil, fmt.Errorf("look up %s: %w", ref, err)
+	}
+	return content.UnstructuredContent(), nil
 }

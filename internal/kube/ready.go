@@ -3,6 +3,7 @@ package kube
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -11,12 +12,10 @@ import (
 
 	"github.com/fluxcd/cli-utils/pkg/kstatus/status"
 	corev1 "k8s.io/api/core/v1"
-	discoveryv1 "k8s.io/api/discovery/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/fields"
-	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/kubelifecycle/terraform-provider-kubelifecycle/internal/lifecycle"
 )
@@ -120,6 +119,17 @@ func (c *Cluster) judge(ctx context.Context, body *unstructured.Unstructured) (s
 	switch RefTo(body).GroupKind() {
 	case jobKind:
 		return judgeJob(body)
+	case podKind:
+		if phase := corev1.PodPhase(Text(body, "status", "phase")); phase == corev1.PodFailed {
+			return "", errors.New("failed")
+		} else if phase != corev1.PodSucceeded && body.GetAnnotations()["helm.sh/hook"] != "" {
+			return "has not finished", nil
+		}
+	case VelaApplicationKind:
+		if phase := Text(body, "status", "status"); phase != "running" {
+			return strings.TrimSpace("KubeVela reports " + cmp.Or(phase, "nothing") + " " + Text(body, "status", "workflow", "message")), nil
+		}
+		return "", nil
 	case apiServiceKind:
 		if available := ConditionOf(body, "Available"); available.Status != "True" {
 			return "not available: " + available.Message, nil
@@ -171,31 +181,6 @@ func (c *Cluster) bindsLate(ctx context.Context, claim *unstructured.Unstructure
 		return true, nil // the pods that mount it will tell
 	}
 	return class != nil && Text(class, "volumeBindingMode") == "WaitForFirstConsumer", err
-}
-
-// judgeWebhooks wants a ready endpoint behind each webhook's Service.
-func (c *Cluster) judgeWebhooks(ctx context.Context, body *unstructured.Unstructured) (string, error) {
-	for _, webhook := range As[webhookConfiguration](body).Webhooks {
-		service := webhook.ClientConfig.Service
-		if service == nil {
-			continue
-		}
-		selector := labels.Set{discoveryv1.LabelServiceName: service.Name}.String()
-		endpointSlices, err := c.List(ctx, lifecycle.GroupKind{Group: discoveryv1.GroupName, Kind: "EndpointSlice"}, service.Namespace, selector)
-		if err != nil {
-			return "", err
-		}
-		if !slices.ContainsFunc(endpointSlices, hasReadyEndpoint) {
-			return fmt.Sprintf("webhook %s cannot answer: Service %s/%s has no ready endpoint", webhook.Name, service.Namespace, service.Name), nil
-		}
-	}
-	return "", nil
-}
-
-func hasReadyEndpoint(slice *unstructured.Unstructured) bool {
-	return slices.ContainsFunc(As[discoveryv1.EndpointSlice](slice).Endpoints, func(endpoint discoveryv1.Endpoint) bool {
-		return endpoint.Conditions.Ready == nil || *endpoint.Conditions.Ready
-	})
 }
 
 // latestWarning returns the newest warning event of the object or of its pods, as a suffix for a

@@ -66,6 +66,8 @@ func sendOnce[T any](ctx context.Context, c *Cluster, send func(context.Context)
 
 func (c *Cluster) retriesFor(err error) int {
 	switch code := statusCode(err); {
+	case isUntyped(err):
+		return 0 // a 500, but for bad input
 	case isGateDown(err):
 		return 0 // whether to wait for a webhook is the caller's decision
 	case code == 401:

@@ -25,7 +25,9 @@ import (
 const (
 	recordLabel  = "kubelifecycle.io/record" // "head" or "shard"
 	shardOfLabel = "kubelifecycle.io/shard-of"
-	recordType   = corev1.SecretType("kubelifecycle.io/record")
+	// requiresPrefix, with the digest of an id, labels the records that require that id.
+	requiresPrefix = "requires.kubelifecycle.io/"
+	recordType     = corev1.SecretType("kubelifecycle.io/record")
 
 	formatKey = "format"
 	dataKey   = "record"
@@ -54,7 +56,7 @@ func RecordName(id string) string {
 	return "kubelifecycle." + strings.NewReplacer("/", ".", "_", "-").Replace(id)
 }
 
-func shardOf(id string) string {
+func idDigest(id string) string {
 	digest := sha256.Sum256([]byte(id))
 	return hex.EncodeToString(digest[:12])
 }
@@ -175,6 +177,18 @@ func (s Store) List(ctx context.Context) ([]*lifecycle.Record, error) {
 	return slices.DeleteFunc(records, func(r *lifecycle.Record) bool { return r == nil }), errors.Join(append(errs, err)...)
 }
 
+// Requiring implements lifecycle.Store.
+func (s Store) Requiring(ctx context.Context, id string) ([]string, error) {
+	options := metav1.ListOptions{LabelSelector: labels.Set{requiresPrefix + idDigest(id): "true"}.String()}
+	ids, _, err := listAll(ctx, s.cluster, secretKind, s.namespace, false, options, func(k *kind, head metav1.Object) string {
+		return s.cluster.newItem(k, head).Mark.ID
+	})
+	if err != nil {
+		return nil, fmt.Errorf("list the records that require %s: %w", id, err)
+	}
+	return ids, nil
+}
+
 // Save implements lifecycle.Store.
 func (s Store) Save(ctx context.Context, record *lifecycle.Record) error {
 	data, err := record.Encode()
@@ -188,6 +202,10 @@ func (s Store) Save(ctx context.Context, record *lifecycle.Record) error {
 	}
 	head := s.secret(RecordName(record.ID), "head", chunks[0])
 	head.Data[formatKey] = []byte(strconv.Itoa(lifecycle.RecordFormat))
+	head.Annotations = map[string]string{recordAnnotation: s.namespace + "/" + record.ID}
+	for _, id := range record.Requires {
+		head.Labels[requiresPrefix+idDigest(id)] = "true"
+	}
 	if len(shards) > 0 {
 		head.Data[shardsKey] = []byte(strings.Join(shards, "\n"))
 	}
@@ -196,7 +214,7 @@ func (s Store) Save(ctx context.Context, record *lifecycle.Record) error {
 	// Listed before the swap, these cannot be the shards of a later writer.
 	var obsolete []string
 	if wasSharded || len(shards) > 0 {
-		if obsolete, err = s.names(ctx, labels.Set{shardOfLabel: shardOf(record.ID)}); err != nil {
+		if obsolete, err = s.names(ctx, labels.Set{shardOfLabel: idDigest(record.ID)}); err != nil {
 			return err
 		}
 	}
@@ -229,7 +247,7 @@ func (s Store) writeShards(ctx context.Context, id string, chunks [][]byte) ([]s
 	for i, chunk := range chunks {
 		names[i] = "kubelifecycle-shard." + lifecycle.Nonce()
 		shard := s.secret(names[i], "shard", chunk)
-		shard.Labels[shardOfLabel] = shardOf(id)
+		shard.Labels[shardOfLabel] = idDigest(id)
 		err := s.cluster.do(ctx, func(ctx context.Context) error {
 			_, err := s.cluster.core.Secrets(s.namespace).Create(ctx, shard, metav1.CreateOptions{})
 			return err
@@ -257,7 +275,7 @@ func (s Store) deleteShards(ctx context.Context, names []string) error {
 
 // Remove implements lifecycle.Store. The head goes last, and never refers to a deleted shard.
 func (s Store) Remove(ctx context.Context, record *lifecycle.Record) error {
-	shards, err := s.names(ctx, labels.Set{shardOfLabel: shardOf(record.ID)})
+	shards, err := s.names(ctx, labels.Set{shardOfLabel: idDigest(record.ID)})
 	if err != nil {
 		return err
 	}

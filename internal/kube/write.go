@@ -1,6 +1,7 @@
 package kube
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -49,6 +50,11 @@ func (c *Cluster) Delete(ctx context.Context, v lifecycle.Verdict) error {
 // Edit changes one object by compare-and-swap: edit gets it whole, and returns a JSON merge patch
 // or nil. Nothing happens if the object with that UID is gone.
 func (c *Cluster) Edit(ctx context.Context, ref lifecycle.Ref, uid string, edit func(*unstructured.Unstructured) (Patch, error), subresource ...string) error {
+	return c.editAt(ctx, ref, "", uid, edit, subresource...)
+}
+
+// editAt is Edit through one API version; "" is the preferred one.
+func (c *Cluster) editAt(ctx context.Context, ref lifecycle.Ref, version, uid string, edit func(*unstructured.Unstructured) (Patch, error), subresource ...string) error {
 	for attempt := 0; ; attempt++ {
 		live, err := c.Get(ctx, ref)
 		if err != nil || live == nil || string(live.GetUID()) != uid {
@@ -67,7 +73,7 @@ func (c *Cluster) Edit(ctx context.Context, ref lifecycle.Ref, uid string, edit 
 		if err != nil {
 			return err
 		}
-		version := live.GroupVersionKind().Version
+		version := cmp.Or(version, live.GroupVersionKind().Version)
 		_, err = withKind(ctx, c, ref.GroupKind(), func(ctx context.Context, k *kind, _ schema.GroupVersionResource) (*metav1.PartialObjectMetadata, error) {
 			return c.metadata.Resource(k.at(version)).Namespace(ref.Namespace).
 				Patch(ctx, ref.Name, types.MergePatchType, encoded, metav1.PatchOptions{}, subresource...)
@@ -115,7 +121,7 @@ func (c *Cluster) Release(ctx context.Context, object lifecycle.Object) error {
 			managers = []metav1.ManagedFieldsEntry{{}} // an empty list would mean "leave them as they are"
 		}
 		return Patch{"metadata": Patch{
-			"labels": Patch{stampLabel: nil}, "annotations": Patch{recordAnnotation: nil}, "managedFields": managers,
+			"labels": Patch{stampLabel: nil}, "annotations": Patch{recordAnnotation: nil, ignoredAnnotation: nil}, "managedFields": managers,
 		}}, nil
 	})
 }

@@ -2,6 +2,7 @@ package lifecycle
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -26,27 +27,80 @@ func (a *applier) converge(ctx context.Context) error {
 	for _, desired := range a.change.pending {
 		stages[desired.Stage] = append(stages[desired.Stage], desired)
 	}
-	for _, stage := range slices.Sorted(maps.Keys(stages)) {
-		a.logf(ctx, "%s: applying %s", a.resource.ID, count(len(stages[stage]), "object"))
-		if err := a.applyAll(ctx, stages[stage]); err != nil {
+	for stage := StageContainers; stage <= StageServed; stage++ {
+		if err := a.applyStage(ctx, stages[stage]); err != nil {
 			return err
 		}
 		// Later stages are not awaited one by one: a workload may need a custom resource to start.
-		if stage == StageContainers {
-			if err := a.await(ctx, stages[stage]); err != nil {
-				return err
-			}
+		if stage != StageContainers {
+			continue
+		}
+		if err := a.awaitAll(ctx, stages[stage]); err != nil {
+			return err
+		}
+		if err := a.onRecord(func() error { return a.runHooks(ctx, a.resource, a.record, a.resource.BeforeApply, a.began) }); err != nil {
+			return err
 		}
 	}
-	if !a.resource.Wait {
-		return nil
+	if a.resource.Wait {
+		if err := a.awaitAll(ctx, a.resource.Desired); err != nil {
+			return err
+		}
 	}
-	return a.await(ctx, a.resource.Desired)
+	provisional := slices.DeleteFunc(slices.Clone(a.change.pending), func(d Desired) bool { return !a.change.live[d.Ref].Provisional })
+	return a.applyAll(ctx, provisional, Site.Complete)
 }
 
-func (a *applier) applyAll(ctx context.Context, batch []Desired) error {
+// onRecord runs what works on the record's own entries.
+func (a *applier) onRecord(do func() error) error {
+	a.record.setEntries(a.change.entries)
+	defer func() { a.change.entries = a.record.byRef() }()
+	return do()
+}
+
+func (a *applier) applyStage(ctx context.Context, batch []Desired) error {
+	if len(batch) == 0 {
+		return nil
+	}
+	a.logf(ctx, "%s: applying %s", a.resource.ID, count(len(batch), "object"))
+	if err := a.makeWay(ctx, batch); err != nil {
+		return err
+	}
+	return a.applyAll(ctx, batch, Site.Apply)
+}
+
+// makeWay deletes those of the objects that have to be recreated.
+func (a *applier) makeWay(ctx context.Context, batch []Desired) error {
+	old := map[Ref]Rehearsal{}
+	for _, desired := range batch {
+		if rehearsal, ok := a.change.recreated[desired.Ref]; ok {
+			old[desired.Ref] = rehearsal
+		}
+	}
+	if len(old) == 0 {
+		return nil
+	}
+	return a.onRecord(func() error {
+		if err := a.discard(ctx, a.resource, a.record, old); err != nil {
+			return err
+		}
+		entries := a.record.byRef()
+		for ref := range old {
+			was := a.change.entries[ref]
+			entries[ref] = Entry{Ref: ref, Origin: Created, Grants: was.Grants, Transient: was.Transient}
+			delete(a.change.live, ref)
+		}
+		a.record.setEntries(entries)
+		return a.save(ctx, a.record)
+	})
+}
+
+// applyFunc is Site.Apply or Site.Complete.
+type applyFunc func(Site, context.Context, Desired, Mark, *Object) (Object, error)
+
+func (a *applier) applyAll(ctx context.Context, batch []Desired, apply applyFunc) error {
 	var failed []row
-	for i, err := range Each(batch, func(desired Desired) error { return a.applyOne(ctx, desired) }) {
+	for i, err := range Each(batch, func(desired Desired) error { return a.applyOne(ctx, desired, apply) }) {
 		if err != nil {
 			failed = append(failed, row{batch[i].Ref, strings.TrimPrefix(batch[i].Source+": "+err.Error(), ": ")})
 		}
@@ -60,7 +114,7 @@ func (a *applier) applyAll(ctx context.Context, batch []Desired) error {
 	}
 }
 
-func (a *applier) applyOne(ctx context.Context, desired Desired) error {
+func (a *applier) applyOne(ctx context.Context, desired Desired, apply applyFunc) error {
 	site, err := a.site(desired.Site)
 	if err != nil {
 		return err
@@ -72,30 +126,42 @@ func (a *applier) applyOne(ctx context.Context, desired Desired) error {
 	}
 	a.mutex.Unlock()
 
-	object, err := site.Apply(ctx, desired, a.mark(a.resource.ID, a.record), current)
-	if err != nil {
-		return err
-	}
+	object, err := apply(site, ctx, desired, a.mark(a.resource.ID, a.record), current)
 	digest := a.record.digestOf(desired)
 
 	a.mutex.Lock()
 	defer a.mutex.Unlock()
+	if desired.Optional && errors.Is(err, ErrConflict) { // another resource was quicker
+		delete(a.change.entries, desired.Ref)
+		return nil
+	}
+	if err != nil {
+		return err
+	}
 	entry := a.change.entries[desired.Ref]
-	entry.UID, entry.Fingerprint, entry.Digest, entry.Summary = object.UID, object.Fingerprint, digest, desired.Summary
+	if entry.UID = object.UID; !object.Provisional {
+		entry.Fingerprint, entry.Digest, entry.Summary = object.Fingerprint, digest, desired.Summary
+	}
 	a.change.entries[desired.Ref], a.change.live[desired.Ref] = entry, object
 	return nil
 }
 
-func (a *applier) await(ctx context.Context, batch []Desired) error {
-	waiting := make([]Object, len(batch))
-	for i, desired := range batch {
-		waiting[i] = a.change.live[desired.Ref]
+func (a *applier) awaitAll(ctx context.Context, batch []Desired) error {
+	waiting := make([]Object, 0, len(batch))
+	for _, desired := range batch {
+		if object, exists := a.change.live[desired.Ref]; exists {
+			waiting = append(waiting, object)
+		}
 	}
+	return a.await(ctx, a.resource.ID, waiting, a.began)
+}
+
+func (e *Engine) await(ctx context.Context, id string, waiting []Object, began time.Time) error {
 	var rows []row
 	for {
-		pacer := a.pace()
+		pacer := e.pace()
 		unready := map[Ref]string{}
-		err := perSite(a.Engine, waiting, func(o Object) Ref { return o.Ref }, func(site Site, objects []Object) error {
+		err := perSite(e, waiting, func(o Object) Ref { return o.Ref }, func(site Site, objects []Object) error {
 			reasons, err := site.Unready(ctx, objects)
 			maps.Copy(unready, reasons)
 			return err
@@ -105,19 +171,19 @@ func (a *applier) await(ctx context.Context, batch []Desired) error {
 				return nil
 			}
 			if len(unready) != len(rows) {
-				a.logf(ctx, "%s: waiting for %s to be ready", a.resource.ID, count(len(unready), "object"))
+				e.logf(ctx, "%s: waiting for %s to be ready", id, count(len(unready), "object"))
 			}
 			waiting = slices.DeleteFunc(waiting, func(o Object) bool { return unready[o.Ref] == "" })
 			rows = rowsOf(unready)
 			err = pacer.wait(ctx)
 		}
 		if err != nil && (ctx.Err() == nil || rows == nil) {
-			return fmt.Errorf("wait for %s to be ready: %w", a.resource.ID, err)
+			return fmt.Errorf("wait for %s to be ready: %w", id, err)
 		}
 		if err != nil {
 			return &Failure{
-				Summary: fmt.Sprintf("%s is not ready %s: %s not ready", a.resource.ID, ending(ctx, a.began), countIs(len(rows))),
-				Detail:  table(rows) + "\nAll is applied and recorded. Remove the cause and apply again, raise timeouts, or set wait = false.",
+				Summary: fmt.Sprintf("%s is not ready %s: %s not ready", id, ending(ctx, began), countIs(len(rows))),
+				Detail:  table(rows) + "\nWhat was applied is recorded. Remove the cause and run again, or raise timeouts. With wait = false, only hooks are waited for.",
 			}
 		}
 	}

@@ -97,6 +97,9 @@ func (e *Engine) apply(ctx context.Context, resource Resource, record *Record, s
 	record.Owner, record.Progress, record.MovedTo = e.Owner, Applying, ""
 	record.Policy, record.Protected = resource.Recorded, resource.Protected
 	record.Payload = resource.Payload(record.Digest)
+	record.Requires, record.Done = resource.Driver.Requires, nil
+	record.BeforeDelete, record.AfterDelete = resource.BeforeDelete, resource.AfterDelete
+	record.remember(resource.RememberFirst)
 	record.setEntries(change.entries)
 	if err := e.save(ctx, record); err != nil {
 		return Outcome{}, err
@@ -113,10 +116,17 @@ func (e *Engine) apply(ctx context.Context, resource Resource, record *Record, s
 		outcome.Warnings, err = e.prune(ctx, resource, record)
 	}
 	if err == nil {
+		err = e.runHooks(ctx, resource, record, resource.AfterApply, began)
+	}
+	if err == nil && resource.Finally != nil {
+		err = resource.Finally(ctx)
+	}
+	if err == nil {
 		err = e.dropForward(ctx, stateID, record)
 	}
 	if err == nil {
 		record.Finished, record.Progress = true, Applied
+		record.remember(resource.Remember)
 	}
 	ctx, cancel := afterwards(ctx)
 	defer cancel()
@@ -138,10 +148,13 @@ func (e *Engine) prepare(ctx context.Context, resource Resource, record *Record)
 	if err := change.Conflict(); err != nil {
 		return nil, err
 	}
+	if err := e.Rehearse(ctx, resource, change, false); err != nil {
+		return nil, err
+	}
 	if err := e.Permit(ctx, change); err != nil {
 		return nil, err
 	}
-	decision, err := e.PreviewUpdate(ctx, resource, record)
+	decision, err := e.PreviewUpdate(ctx, resource, change)
 	if err != nil {
 		return nil, err
 	}

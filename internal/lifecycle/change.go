@@ -10,14 +10,16 @@ import (
 
 // Change is what an apply would do, worked out without changing anything.
 type Change struct {
-	record   *Record
-	entries  map[Ref]Entry  // as they will be written ahead
-	live     map[Ref]Object // of the desired objects
-	pending  []Desired      // missing, changed or drifted
-	leaving  []Object       // desired, but being deleted
-	taken    []row          // exist, and may not be taken over
-	adopted  []row
-	reclaims bool // a namespace that an earlier teardown postponed
+	record    *Record
+	entries   map[Ref]Entry  // as they will be written ahead
+	live      map[Ref]Object // of the desired objects
+	pending   []Desired      // missing, changed or drifted
+	leaving   []Object       // desired, but being deleted
+	taken     []row          // exist, and may not be taken over
+	adopted   []row
+	notes     []row // from rehearsals
+	recreated map[Ref]Rehearsal
+	reclaims  bool // a namespace that an earlier teardown postponed
 }
 
 // NewRecord returns the record of a resource that has none yet.
@@ -30,7 +32,7 @@ func (r *Record) Exists() bool { return r.Version != "" }
 
 // Shown returns a desired object's value in a plan, or "" if only the apply can tell.
 func (r *Record) Shown(desired Desired) string {
-	if desired.Sensitive && desired.Revision == "" && !r.Exists() {
+	if (desired.Sensitive || desired.Revision != "") && !r.Exists() {
 		return ""
 	}
 	return shown(desired.Summary, r.digestOf(desired))
@@ -39,43 +41,97 @@ func (r *Record) Shown(desired Desired) string {
 // Inspect compares a resource with its record and the live objects. The objects of the predecessor,
 // a resource that is destroyed first, count as absent.
 func (e *Engine) Inspect(ctx context.Context, resource Resource, record *Record, predecessor string) (*Change, error) {
-	live, err := e.observeDesired(ctx, resource.Desired)
+	live, err := e.observeDesired(ctx, resource.Bundle)
 	if err != nil {
 		return nil, err
 	}
-	c := &Change{record: record, entries: record.byRef(), live: live}
-	peers := e.peersOf(record)
+	c := &Change{record: record, entries: record.byRef(), live: live, recreated: map[Ref]Rehearsal{}}
+	in := inspector{Engine: e, Change: c, resource: resource, peers: e.peersOf(record), predecessor: predecessor}
 	for _, desired := range resource.Desired {
-		entry, recorded := c.entries[desired.Ref]
-		object, exists := live[desired.Ref]
-		switch {
-		case exists && object.Terminating():
-			c.leaving = append(c.leaving, object)
+		if err := in.desire(ctx, desired); err != nil {
+			return nil, err
+		}
+	}
+	desired := resource.desiredRefs()
+	for _, other := range resource.undesired() {
+		object, exists := live[other.Ref]
+		if entry, recorded := c.entries[other.Ref]; !exists || desired[other.Ref] || (recorded && record.is(entry, &object)) {
 			continue
-		case exists && recorded && record.is(entry, &object):
-			entry.UID = object.UID
-			if !entry.applied() {
-				entry.Origin = Created // it was derived, so it was already the resource's to delete
-			}
-		case !exists:
-			entry = Entry{Ref: desired.Ref, Origin: Created}
-		default:
-			holder := peers.holder(ctx, &object)
-			if holder != "" && holder == predecessor {
-				continue
-			}
-			entry = Entry{Ref: desired.Ref, UID: object.UID}
-			if entry.Origin, err = e.takeOver(ctx, resource, c, &object, holder); err != nil {
+		}
+		if holder := in.peers.holder(ctx, &object); holder == "" || holder != predecessor {
+			other.UID = object.UID
+			if other.Origin, err = e.takeOver(ctx, resource, c, &object, holder); err != nil {
 				return nil, err
 			}
+			c.entries[other.Ref] = other
 		}
-		if !exists || entry.Digest != record.digestOf(desired) || !object.unchangedSince(entry.Fingerprint) || object.Mark != e.mark(resource.ID, record) {
-			c.pending = append(c.pending, desired)
-		}
-		entry.Grants, entry.Held, entry.Kept, entry.Owners = desired.Grants, false, false, nil
-		c.entries[desired.Ref] = entry
 	}
 	return c, nil
+}
+
+// inspector builds a Change.
+type inspector struct {
+	*Engine
+	*Change
+	resource    Resource
+	peers       *peers
+	predecessor string
+}
+
+func (in inspector) desire(ctx context.Context, desired Desired) (err error) {
+	entry, recorded := in.entries[desired.Ref]
+	object, exists := in.live[desired.Ref]
+	if exists && !recorded && object.Mark.Stamp == in.record.Stamp {
+		entry, recorded = in.rekey(&object)
+	}
+	digest := in.record.digestOf(desired)
+	switch {
+	case exists && object.Terminating():
+		in.leaving = append(in.leaving, object)
+		return nil
+	case exists && recorded && in.record.is(entry, &object):
+		if entry.UID = object.UID; !entry.applied() {
+			entry.Origin = Created // it was derived, so it was already the resource's to delete
+		}
+	case !exists && desired.Transient && entry.Digest == digest:
+		return nil // it has run
+	case !exists:
+		entry = Entry{Ref: desired.Ref, Origin: Created}
+	default:
+		holder := in.peers.holder(ctx, &object)
+		if holder != "" && holder == in.predecessor {
+			return nil
+		}
+		if desired.Optional && (holder != "" || !in.resource.Adopt) && object.Mark.ID != in.resource.ID {
+			delete(in.entries, desired.Ref)
+			return nil
+		}
+		entry = Entry{Ref: desired.Ref, UID: object.UID}
+		if entry.Origin, err = in.takeOver(ctx, in.resource, in.Change, &object, holder); err != nil {
+			return err
+		}
+	}
+	if !exists || entry.Digest != digest || !object.unchangedSince(entry.Fingerprint) || object.Mark != in.mark(in.resource.ID, in.record) {
+		in.pending = append(in.pending, desired)
+	}
+	in.entries[desired.Ref] = Entry{
+		Ref: entry.Ref, UID: entry.UID, Origin: entry.Origin, Digest: entry.Digest, Fingerprint: entry.Fingerprint, Summary: entry.Summary,
+		Grants: desired.Grants, Optional: desired.Optional, Transient: desired.Transient,
+	}
+	return nil
+}
+
+// rekey finds an object that is recorded under another group. Left there, it would be pruned
+// right after it was applied.
+func (in inspector) rekey(object *Object) (Entry, bool) {
+	for ref, entry := range in.entries {
+		if entry.UID == object.UID {
+			delete(in.entries, ref)
+			entry.Ref = object.Ref
+			return entry, true
+		}
+	}
+	return Entry{}, false
 }
 
 func (e *Engine) mark(id string, record *Record) Mark {
@@ -113,7 +169,8 @@ func (e *Engine) wasBequeathed(ctx context.Context, id string, container *Object
 }
 
 // observeDesired reads containers first: nothing can be in one that does not exist.
-func (e *Engine) observeDesired(ctx context.Context, desired []Desired) (map[Ref]Object, error) {
+func (e *Engine) observeDesired(ctx context.Context, bundle Bundle) (map[Ref]Object, error) {
+	desired := bundle.Desired
 	var outer, inner []Ref
 	isDesired := map[Ref]bool{}
 	for _, d := range desired {
@@ -130,9 +187,19 @@ func (e *Engine) observeDesired(ctx context.Context, desired []Desired) (map[Ref
 			inner = append(inner, d.Ref)
 		}
 	}
+	for _, entry := range bundle.undesired() {
+		inner = append(inner, entry.Ref)
+	}
 	rest, err := e.observe(ctx, inner)
 	maps.Copy(live, rest)
 	return live, err
+}
+
+// ahead returns a copy of the record as it will be written ahead.
+func (c *Change) ahead() *Record {
+	record := *c.record
+	record.setEntries(c.entries)
+	return &record
 }
 
 // Conflict returns an error that names the objects that exist and are not the resource's to take.
@@ -149,13 +216,19 @@ func (c *Change) Conflict() error {
 
 // Warnings tells what the change does that a plan's objects do not show.
 func (c *Change) Warnings() []Warning {
-	if len(c.adopted) == 0 {
-		return nil
+	var warnings []Warning
+	if len(c.adopted) > 0 {
+		warnings = append(warnings, Warning{
+			Summary: fmt.Sprintf("%s adopts %s", c.record.ID, count(len(c.adopted), "object")),
+			Detail:  table(c.adopted) + "\nThey are changed in place. On destroy, prune.adopted says whether they are released or deleted.",
+		})
 	}
-	return []Warning{{
-		Summary: fmt.Sprintf("%s adopts %s", c.record.ID, count(len(c.adopted), "object")),
-		Detail:  table(c.adopted) + "\nThey are changed in place. On destroy, prune.adopted says whether they are released or deleted.",
-	}}
+	if len(c.notes) > 0 {
+		warnings = append(warnings, Warning{
+			Summary: fmt.Sprintf("%s cannot simply update %s", c.record.ID, count(len(c.notes), "object")), Detail: table(c.notes),
+		})
+	}
+	return warnings
 }
 
 // Permit returns an error that names each right that the change needs and the caller lacks.
@@ -168,14 +241,8 @@ func (e *Engine) Permit(ctx context.Context, c *Change) error {
 		}
 		accesses = append(accesses, Access{verb, desired.Ref})
 	}
-	return errors.Join(e.Store.Permit(ctx), e.permit(ctx, accesses))
-}
-
-// retained returns the set of what the resource desires.
-func (r Resource) retained() map[Ref]bool {
-	retained := make(map[Ref]bool, len(r.Desired))
-	for _, desired := range r.Desired {
-		retained[desired.Ref] = true
+	for ref := range c.recreated {
+		accesses = append(accesses, Access{VerbDelete, ref}, Access{VerbCreate, ref})
 	}
-	return retained
+	return errors.Join(e.Store.Permit(ctx), e.permit(ctx, accesses))
 }

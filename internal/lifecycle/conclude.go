@@ -28,7 +28,7 @@ func (d *decider) conclude() Decision {
 }
 
 func (d *decider) verdict(n *node) (Verdict, bool) {
-	v := Verdict{Object: n.Object, Origin: n.origin, Reason: n.why, ours: n.applied()}
+	v := Verdict{Object: n.Object, Origin: n.origin, Reason: n.why, ours: n.applied(), listed: n.applied() && n.bequest == nil && n.entry.listed()}
 	if n.entry != nil && n.bequest == nil && (v.Origin == "" || n.applied()) {
 		v.Origin = n.entry.Origin
 	}

@@ -81,6 +81,8 @@ func (d *decider) spread() {
 		switch {
 		case n.bequest != nil:
 			d.doom(n, Derived, "left behind by "+n.bequest.From+" for the last resource out")
+		case n.applied() && n.entry.Hook:
+			d.doom(n, Derived, "made by a hook")
 		case n.applied():
 			d.doom(n, n.entry.Origin, string(n.entry.Origin))
 		case n.ghost && d.Policy.deletes(n.entry.Origin) && !n.entry.Kept:

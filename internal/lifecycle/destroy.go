@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 )
 
 // CheckDestroy returns an error if the resource may not be destroyed, and a warning if its record
@@ -41,6 +40,7 @@ func (e *Engine) Destroy(ctx context.Context, resource Resource, record *Record)
 	if err := e.pinSites(ctx, record); err != nil {
 		return nil, err
 	}
+	record.reconsider(resource.Policy)
 	t, err := e.newTeardown(ctx, resource, record, nil)
 	if err != nil {
 		return nil, err
@@ -60,37 +60,4 @@ func (e *Engine) Destroy(ctx context.Context, resource Resource, record *Record)
 			return nil, fmt.Errorf("remove the record of %s: %w", record.ID, err)
 		}
 	}
-}
-
-// prune tears down what an update no longer desires, and leaves the record with the rest.
-func (e *Engine) prune(ctx context.Context, resource Resource, record *Record) ([]Warning, error) {
-	retained := resource.retained()
-	if !record.prunes(resource, retained) {
-		return nil, nil
-	}
-	t, err := e.newTeardown(ctx, resource, record, retained)
-	if err != nil {
-		return nil, err
-	}
-	decision, err := t.run(ctx)
-	if err != nil {
-		return nil, err
-	}
-	held := map[Ref]bool{}
-	owners := map[string]bool{}
-	for _, v := range decision.With(Hold) {
-		held[v.Ref] = true
-		for _, uid := range v.Owners {
-			owners[uid] = true
-		}
-	}
-	record.Entries = slices.DeleteFunc(record.Entries, func(entry Entry) bool {
-		// A held claim is known to be derived only through the entry of the owner that is gone.
-		return !retained[entry.Ref] && !held[entry.Ref] && !owners[entry.UID]
-	})
-	for i := range record.Entries {
-		record.Entries[i].Held = !retained[record.Entries[i].Ref]
-	}
-	record.Bequests = slices.DeleteFunc(record.Bequests, func(b Bequest) bool { return t.inherited[b.UID] && !held[b.Ref] })
-	return t.farewell(decision), nil
 }

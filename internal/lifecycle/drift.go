@@ -25,7 +25,7 @@ func drift(what, summary string) string {
 func (r *Record) Objects() map[string]string {
 	objects := make(map[string]string, len(r.Entries))
 	for _, entry := range r.Entries {
-		if entry.applied() && !entry.Held {
+		if entry.listed() {
 			objects[entry.Key()] = entry.Shown()
 		}
 	}
@@ -37,7 +37,7 @@ func (e *Engine) Status(ctx context.Context, record *Record) (map[string]string,
 	var entries []Entry
 	var refs []Ref
 	for _, entry := range record.Entries {
-		if entry.applied() && !entry.Held {
+		if entry.listed() {
 			entries, refs = append(entries, entry), append(refs, entry.Ref)
 		}
 	}
@@ -49,6 +49,7 @@ func (e *Engine) Status(ctx context.Context, record *Record) (map[string]string,
 	var changed []Entry
 	for _, entry := range entries {
 		switch object, exists := live[entry.Ref]; {
+		case !exists && entry.Transient:
 		case !exists:
 			objects[entry.Key()] = drift("missing", entry.Summary)
 		case !record.is(entry, &object):

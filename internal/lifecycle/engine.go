@@ -2,7 +2,7 @@ package lifecycle
 
 import (
 	"context"
-	"encoding/json"
+	"errors"
 	"fmt"
 	"maps"
 	"sync"
@@ -21,22 +21,6 @@ type Engine struct {
 	Log   func(ctx context.Context, message string)
 }
 
-// Resource is what the engine needs to know of one Terraform resource.
-type Resource struct {
-	ID    string
-	Claim string
-	// Policy is in force now. Recorded is the same without overrides, which are never stored.
-	Policy, Recorded Policy
-	Protected        bool
-	Driver           Driver
-
-	Desired []Desired
-	Adopt   bool
-	Wait    bool
-	// Payload returns the arguments to store, with the record's digest in place of each secret.
-	Payload func(digest func([]byte) string) json.RawMessage
-}
-
 // Failure is an error with a one-line summary, and a detail that ends with the way out.
 type Failure struct {
 	Summary string
@@ -47,6 +31,11 @@ type Failure struct {
 func (f *Failure) Error() string { return f.Summary + "\n\n" + f.Detail }
 
 func (f *Failure) Unwrap() error { return f.Cause }
+
+func isFailure(err error) bool {
+	_, ok := errors.AsType[*Failure](err)
+	return ok
+}
 
 // Warning is something that the user should read although all went well.
 type Warning struct {

@@ -57,6 +57,9 @@ type Object struct {
 	Ceded   []string
 	Unceded string
 
+	// Provisional is set by an apply that has to be completed later.
+	Provisional bool
+
 	Labels map[string]string
 	Fields map[string]string // the paths that selectors ask for
 	// HomeNamespace is what a selector's namespace matches on an object that is in none.

@@ -40,6 +40,12 @@ func (d *decider) order() ordering {
 			}
 		}
 	}
+	o.raisePhases(doomed)
+	return o
+}
+
+// raisePhases moves each object to the latest phase of those that go before it.
+func (o ordering) raisePhases(doomed []*node) {
 	for raised := true; raised; {
 		raised = false
 		for _, n := range doomed {
@@ -50,7 +56,6 @@ func (d *decider) order() ordering {
 			}
 		}
 	}
-	return o
 }
 
 func basePhase(n *node) Phase {
@@ -85,21 +90,27 @@ func (o ordering) fill(v *Verdict, n *node) {
 	slices.Sort(v.After)
 }
 
-// Wave returns the deletes and trims whose turn it is. stepsAside says how far an object
-// lets later phases go ahead while it remains; by default not at all.
-func (d Decision) Wave(stepsAside func(*Verdict) Phase) []Verdict {
-	var pending []*Verdict
+// front returns the phase that a teardown has reached.
+func (d Decision) front(stepsAside func(*Verdict) Phase) Phase {
 	front := PhaseContainers
 	for i := range d.Verdicts {
-		if v := &d.Verdicts[i]; (v.Action == Delete && !v.WithContainer) || v.Action == Trim {
-			pending = append(pending, v)
+		if v := &d.Verdicts[i]; v.isTask() {
 			front = min(front, max(v.Phase, stepsAside(v)))
 		}
 	}
+	return front
+}
+
+func (v *Verdict) isTask() bool { return (v.Action == Delete && !v.WithContainer) || v.Action == Trim }
+
+// Wave returns the deletes and trims whose turn it is. stepsAside says how far an object
+// lets later phases go ahead while it remains; by default not at all.
+func (d Decision) Wave(stepsAside func(*Verdict) Phase) []Verdict {
+	front := d.front(stepsAside)
 	var wave, tangled []Verdict
-	for _, v := range pending {
-		switch {
-		case v.Phase > front:
+	for i := range d.Verdicts {
+		switch v := &d.Verdicts[i]; {
+		case !v.isTask(), v.Phase > front:
 		case len(v.After) == 0:
 			wave = append(wave, *v)
 		case v.Phase < PhaseContainers:

@@ -43,6 +43,7 @@ type Policy struct {
 	RefuseIf         []Selector     `json:"refuseIf,omitempty"`
 	RemoveFinalizers []string       `json:"removeFinalizers,omitempty"`
 	FinalizerGrace   *time.Duration `json:"finalizerGrace"`
+	SkipHooks        *bool          `json:"skipHooks,omitempty"`
 }
 
 // DefaultPolicy is the policy of a resource that sets none.
@@ -69,6 +70,12 @@ func ParsePolicy(where string, raw json.RawMessage) (Policy, error) {
 		"refuse_if":         selectorsInto(&p.RefuseIf),
 		"remove_finalizers": p.parseFinalizers,
 		"finalizer_grace":   p.parseGrace,
+		"skip_hooks": func(at string, raw json.RawMessage) error {
+			if json.Unmarshal(raw, &p.SkipHooks) != nil {
+				return fmt.Errorf("%s must be true or false", at)
+			}
+			return nil
+		},
 	})
 	return p, err
 }
@@ -135,6 +142,7 @@ func (p Policy) With(override Policy) Policy {
 	p.Mode = cmp.Or(override.Mode, p.Mode)
 	p.Adopted = cmp.Or(override.Adopted, p.Adopted)
 	p.FinalizerGrace = cmp.Or(override.FinalizerGrace, p.FinalizerGrace)
+	p.SkipHooks = cmp.Or(override.SkipHooks, p.SkipHooks)
 	if override.Keep != nil {
 		p.Keep = override.Keep
 	}
@@ -156,11 +164,16 @@ func (p Policy) Narrowed(override Policy) (Policy, error) {
 	if override.Adopted == DeleteAdopted && p.Adopted != DeleteAdopted {
 		return p, fmt.Errorf("%s would delete adopted objects: %s", OverridesVariable, advice)
 	}
+	if p.skipsHooks() && override.SkipHooks != nil && !*override.SkipHooks {
+		return p, fmt.Errorf("%s would run hooks that the policy skips: %s", OverridesVariable, advice)
+	}
 	override.Keep = slices.Concat(p.Keep, override.Keep)
 	override.RefuseIf = slices.Concat(p.RefuseIf, override.RefuseIf)
 	override.RemoveFinalizers = slices.Concat(p.RemoveFinalizers, override.RemoveFinalizers)
 	return p.With(override), nil
 }
+
+func (p Policy) skipsHooks() bool { return p.SkipHooks != nil && *p.SkipHooks }
 
 // deletes reports whether the policy table deletes an object of that origin.
 func (p Policy) deletes(origin Origin) bool {

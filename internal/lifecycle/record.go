@@ -6,6 +6,7 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"encoding/json"
+	"maps"
 	"slices"
 	"strings"
 )
@@ -23,7 +24,7 @@ const (
 	Destroying Progress = "destroying"
 )
 
-// Record is the write-ahead inventory of one resource. It holds no credentials.
+// Record is the write-ahead inventory of one resource. It holds no connection.
 type Record struct {
 	ID    string `json:"id"`
 	Owner string `json:"owner,omitempty"`
@@ -43,6 +44,15 @@ type Record struct {
 	Protected bool              `json:"protected,omitempty"`
 	Payload   json.RawMessage   `json:"payload,omitempty"` // the resource's arguments
 	Entries   []Entry           `json:"entries"`
+	// Requires lists the ids of resources that cannot go before this one.
+	Requires []string `json:"requires,omitempty"`
+	// Memory is the driver's own.
+	Memory map[string]string `json:"memory,omitempty"`
+	// BeforeDelete and AfterDelete are stored whole, since a destroy cannot render them again.
+	BeforeDelete []Hook `json:"beforeDelete,omitempty"`
+	AfterDelete  []Hook `json:"afterDelete,omitempty"`
+	// Done names the steps that the teardown under way has finished.
+	Done []string `json:"done,omitempty"`
 	// KeptBy identifies the selectors under which entries were marked Kept.
 	KeptBy string `json:"keptBy,omitempty"`
 	// Bequests are the only part that other resources write.
@@ -69,6 +79,10 @@ type Entry struct {
 	Grants      bool   `json:"grants,omitempty"`
 	// Held marks an object that is no longer desired, and stays until destroy.
 	Held bool `json:"held,omitempty"`
+	// Hook marks the object of a hook. Optional and Transient are as in Desired.
+	Hook      bool `json:"hook,omitempty"`
+	Optional  bool `json:"optional,omitempty"`
+	Transient bool `json:"transient,omitempty"`
 
 	// Owners and Kept are evidence that a teardown destroys as it goes, so it writes them down first.
 	Owners []string `json:"owners,omitempty"`
@@ -87,6 +101,9 @@ type Bequest struct {
 
 // applied reports whether the resource applied the object, and so marked it.
 func (e Entry) applied() bool { return e.Origin == Created || e.Origin == Adopted }
+
+// listed reports whether the object shows in a plan.
+func (e Entry) listed() bool { return e.applied() && !e.Held && !e.Hook && !e.Optional }
 
 // Shown is the entry's value in a plan.
 func (e Entry) Shown() string { return shown(e.Summary, e.Digest) }
@@ -117,12 +134,24 @@ func (r *Record) Digest(content []byte) string {
 // digestOf salts only secrets, so that a plan can show the others before any record exists.
 func (r *Record) digestOf(desired Desired) string {
 	if desired.Revision != "" {
-		return (&Record{}).Digest([]byte(desired.Revision))
+		return r.Digest([]byte(desired.Revision))
+	}
+	content := desired.Body
+	if desired.Compared != nil {
+		content = desired.Compared
 	}
 	if desired.Sensitive {
-		return r.Digest(desired.Body)
+		return r.Digest(content)
 	}
-	return (&Record{}).Digest(desired.Body)
+	return (&Record{}).Digest(content)
+}
+
+// remember adds to the driver's memory.
+func (r *Record) remember(values map[string]string) {
+	if r.Memory == nil && len(values) > 0 {
+		r.Memory = map[string]string{}
+	}
+	maps.Copy(r.Memory, values)
 }
 
 func (r *Record) byRef() map[Ref]Entry {

@@ -18,6 +18,8 @@ type row struct {
 	text string
 }
 
+func (r row) compare(other row) int { return r.ref.Compare(other.ref) }
+
 // maxRows keeps a report readable; the teardown data source lists everything.
 const maxRows = 40
 
@@ -198,13 +200,15 @@ func (t *teardown) wayOut(finalizers []string) string {
 		return name == "orphan" || name == "foregroundDeletion" || strings.HasPrefix(name, "kubernetes.io/")
 	})
 	slices.Sort(finalizers)
-	override := func(fields string) string {
-		quoted := strings.ReplaceAll(fmt.Sprintf("{%q:{%s}}", t.resource.ID, fields), "'", `'\''`)
-		return fmt.Sprintf("  %s='%s'", OverridesVariable, quoted)
-	}
 	if len(finalizers) == 0 {
-		return fmt.Sprintf("Run %s again once the cause is removed, or let go of what remains:\n%s", command, override(`"mode":"orphan"`))
+		return fmt.Sprintf("Run %s again once the cause is removed, or let go of what remains:\n%s", command, t.override(`"mode":"orphan"`))
 	}
 	names, _ := json.Marshal(slices.Compact(finalizers)) // strings always encode
-	return fmt.Sprintf("Run %s again once its controller is back, or drop that finalizer:\n%s", command, override(`"remove_finalizers":`+string(names)))
+	return fmt.Sprintf("Run %s again once its controller is back, or drop that finalizer:\n%s", command, t.override(`"remove_finalizers":`+string(names)))
+}
+
+// override returns a line that sets policy fields, given as JSON, when pasted into a shell.
+func (t *teardown) override(fields string) string {
+	quoted := strings.ReplaceAll(fmt.Sprintf("{%q:{%s}}", t.resource.ID, fields), "'", `'\''`)
+	return fmt.Sprintf("  %s='%s'", OverridesVariable, quoted)
 }

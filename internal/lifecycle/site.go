@@ -17,35 +17,6 @@ var (
 	ErrGateDown = errors.New("an admission webhook does not answer")
 )
 
-// Stage orders an apply: a stage starts when the earlier ones are applied.
-type Stage int
-
-// The stages, in order.
-const (
-	StageContainers Stage = iota
-	StageConfig
-	StageWorkloads
-	StageAdmission
-	StageServed
-)
-
-// Desired is an object that a resource wants to exist.
-type Desired struct {
-	Ref
-	Body      []byte // in the site's own format
-	Stage     Stage
-	Container Ref
-	Source    string // where the user wrote it, for errors
-	// Summary shows the object in a plan. It is empty for objects that are large or Sensitive.
-	Summary   string
-	Sensitive bool
-	// Revision, if set, stands for the Body in deciding whether the object has changed. It is for
-	// content that may differ each time it is produced.
-	Revision string
-	// Grants marks members' access, which a teardown revokes first.
-	Grants bool
-}
-
 // Verb is a kind of change that needs permission.
 type Verb string
 
@@ -76,6 +47,15 @@ type Scope struct {
 	Fresh bool
 }
 
+// Rehearsal is what an apply would involve.
+type Rehearsal struct {
+	// Recreate is set where the change cannot be made in place, and the object holds no data.
+	Recreate bool
+	// KeepsChildren is set where the new object will take over what the old one owns.
+	KeepsChildren bool
+	Note          string // for the plan
+}
+
 // Surveyor surveys one site repeatedly for one teardown, and may remember what cannot change.
 type Surveyor interface {
 	Survey(ctx context.Context, scope Scope) (Survey, error)
@@ -99,8 +79,12 @@ type Site interface {
 	// Changed is closed at the next change that the site notices.
 	Changed() <-chan struct{}
 
+	// Rehearse says what applying would involve, or why it would fail. It changes nothing.
+	Rehearse(ctx context.Context, desired Desired, mark Mark, current *Object) (Rehearsal, error)
 	// Apply creates the object exclusively if current is nil, and otherwise updates that very object.
 	Apply(ctx context.Context, desired Desired, mark Mark, current *Object) (Object, error)
+	// Complete finishes an apply whose result was Provisional, once the rest is ready.
+	Complete(ctx context.Context, desired Desired, mark Mark, current *Object) (Object, error)
 	// Unready says, of each object that is not ready, why. It fails if one never will be.
 	Unready(ctx context.Context, objects []Object) (map[Ref]string, error)
 
@@ -126,17 +110,9 @@ type Store interface {
 
 	Load(ctx context.Context, id string) (*Record, error)
 	List(ctx context.Context) ([]*Record, error)
+	// Requiring returns the ids of the records that require the id.
+	Requiring(ctx context.Context, id string) ([]string, error)
 	// Save and Remove fail with ErrConflict unless the stored record is still at record.Version.
 	Save(ctx context.Context, record *Record) error
 	Remove(ctx context.Context, record *Record) error
-}
-
-// Driver is what sets one type of resource apart in a teardown.
-type Driver struct {
-	// OwnsContent makes everything in its namespaces derived, whoever put it there.
-	OwnsContent bool
-	// LeavesDependents makes mode owned leave dependents running, where it would otherwise be blocked.
-	LeavesDependents bool
-	// Dependents select other people's work that runs through the resource.
-	Dependents []Selector
 }

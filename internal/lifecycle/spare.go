@@ -50,15 +50,16 @@ func (d *decider) spareIfAsked(n *node) {
 	if n.explicit || n.Furniture {
 		return
 	}
-	why := ""
+	var why string
 	keep, _ := d.selectorsFor(n)
-	if selector, ok := firstMatch(keep, &n.Object); ok {
+	switch selector, matches := firstMatch(keep, &n.Object); {
+	case matches:
 		why = "matches keep " + selector.String()
-	} else if n.Pinned && n.applied() {
+	case n.Pinned && n.applied():
 		why = "annotated to be kept"
-	} else if n.entry != nil && n.entry.Kept {
+	case n.entry != nil && n.entry.Kept:
 		why = "kept when this teardown began"
-	} else {
+	default:
 		return
 	}
 	n.stay, n.stayWhy, n.explicit, n.sheltered, d.changed = Keep, why, true, n.IsContainer, true
@@ -102,9 +103,7 @@ func (d *decider) spareIfUnsafe(n *node) {
 // belongsToRecord reports whether the resource applied n or what owns it, as opposed to n being
 // content of one of its namespaces.
 func belongsToRecord(n *node) bool {
-	return n.applied() || slices.ContainsFunc(n.owners, func(owner *node) bool {
-		return owner.applied() || owner.ghost
-	})
+	return n.applied() || slices.ContainsFunc(n.owners, (*node).applied)
 }
 
 // spareFor spares what a survivor needs and what it owns.

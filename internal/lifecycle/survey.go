@@ -15,6 +15,7 @@ type examiner struct {
 	retained  map[Ref]bool
 	peers     *peers
 	surveyors map[string]Surveyor
+	started   bool // the checks before the first change have passed
 }
 
 func (e *Engine) examine(ctx context.Context, resource Resource, record *Record, retained map[Ref]bool) (*examiner, error) {
@@ -25,14 +26,18 @@ func (e *Engine) examine(ctx context.Context, resource Resource, record *Record,
 	for name, site := range e.Sites {
 		x.surveyors[name] = site.Surveyor()
 	}
-	if keptBy := record.Digest(fmt.Append(nil, resource.Policy.Keep)); keptBy != record.KeptBy {
-		record.KeptBy = keptBy // a new policy decides anew
-		for i := range record.Entries {
-			record.Entries[i].Kept = false
-		}
-	}
 	_, err := e.resolveAll(ctx, &x.resource)
 	return x, err
+}
+
+// reconsider forgets what an earlier try kept if the selectors have changed since.
+func (r *Record) reconsider(policy Policy) {
+	if keptBy := r.Digest(fmt.Append(nil, policy.Keep)); keptBy != r.KeptBy {
+		r.KeptBy = keptBy
+		for i := range r.Entries {
+			r.Entries[i].Kept = false
+		}
+	}
 }
 
 // CheckSelectors refuses selectors that cannot mean what they say, and warns of kinds that are not served.
@@ -128,10 +133,29 @@ func (x *examiner) decide(ctx context.Context, fresh bool) (Decision, error) {
 	if err := ctx.Err(); err != nil {
 		return Decision{}, err // or what was cut short would pass for gaps
 	}
-	return Decide(Situation{
+	blockers, err := x.requirers(ctx)
+	decision := Decide(Situation{
 		Record: x.record, Survey: survey, Policy: x.resource.Policy, Driver: x.resource.Driver,
 		Retained: x.retained, Protected: x.resource.Protected,
-	}), nil
+	})
+	decision.Blockers = append(decision.Blockers, blockers...)
+	return decision, err
+}
+
+// requirers returns the resources that cannot do without this one. They block a teardown's start.
+func (x *examiner) requirers(ctx context.Context) ([]Blocker, error) {
+	if !x.resource.Driver.Requirable || x.retained != nil || x.resource.Policy.Mode == Orphan || x.started {
+		return nil, nil
+	}
+	ids, err := x.Store.Requiring(ctx, x.record.ID)
+	blockers := make([]Blocker, len(ids))
+	for i, id := range ids {
+		blockers[i] = Blocker{
+			Ref: Ref{Kind: "Resource", Name: id}, Reason: "requires " + x.record.ID,
+			WayOut: "Destroy it first, or take this one out of its requires. If one configuration has both, give it a depends_on on this one.",
+		}
+	}
+	return blockers, err
 }
 
 // PreviewDestroy decides what a destroy would do now. It changes nothing.
@@ -139,6 +163,9 @@ func (e *Engine) PreviewDestroy(ctx context.Context, resource Resource, record *
 	decision, err := e.preview(ctx, resource, record, nil)
 	if err != nil {
 		return decision, err
+	}
+	if hooks := len(record.BeforeDelete) + len(record.AfterDelete); hooks > 0 && resource.Policy.Mode != Orphan && !resource.Policy.skipsHooks() {
+		decision.Notes = append(decision.Notes, fmt.Sprintf("It runs delete hooks (%s), whose own deletes no plan can show. prune.skip_hooks leaves them out.", count(hooks, "object")))
 	}
 	for i, selector := range resource.Policy.Keep {
 		if _, err := e.resolve(ctx, &selector); err != nil {
@@ -152,8 +179,9 @@ func (e *Engine) PreviewDestroy(ctx context.Context, resource Resource, record *
 }
 
 // PreviewUpdate decides what an update would prune now. It changes nothing.
-func (e *Engine) PreviewUpdate(ctx context.Context, resource Resource, record *Record) (Decision, error) {
-	retained := resource.retained()
+func (e *Engine) PreviewUpdate(ctx context.Context, resource Resource, c *Change) (Decision, error) {
+	record := c.ahead()
+	retained := resource.retained(record)
 	if !record.prunes(resource, retained) {
 		return Decision{}, nil
 	}
@@ -163,6 +191,7 @@ func (e *Engine) PreviewUpdate(ctx context.Context, resource Resource, record *R
 func (e *Engine) preview(ctx context.Context, resource Resource, record *Record, retained map[Ref]bool) (Decision, error) {
 	scratch := *record
 	scratch.Entries = slices.Clone(record.Entries)
+	scratch.reconsider(resource.Policy)
 	x, err := e.examine(ctx, resource, &scratch, retained)
 	if err != nil {
 		return Decision{}, err

@@ -13,12 +13,12 @@ import (
 type teardown struct {
 	*examiner
 	began        time.Time
-	started      bool // the checks before the first change have passed
 	blockedSince time.Time
 	remaining    int
 
 	attempts  map[string]*attempt // by UID
 	regrown   map[Ref]int         // how many objects of this name were deleted
+	recreated map[Ref]Rehearsal   // what goes only to make way for its successor
 	inherited map[string]bool     // the bequests that the last decision knew of
 }
 
@@ -58,7 +58,7 @@ func (t *teardown) run(ctx context.Context) (Decision, error) {
 		switch {
 		case err == nil && done:
 			return decision, nil
-		case err != nil && ctx.Err() != nil:
+		case err != nil && ctx.Err() != nil && !isFailure(err):
 			return last, t.unfinished(ctx, last, err)
 		case err != nil:
 			return last, err
@@ -76,13 +76,18 @@ func (t *teardown) look(ctx context.Context) (Decision, error) {
 	if err != nil {
 		return decision, err
 	}
-	t.giveUpOnRegrowth(&decision)
+	t.amend(&decision)
 	irreversible := func(v Verdict) bool { return v.Action == Delete && v.Phase == PhaseContainers && t.due(&v) }
 	if len(decision.Blockers) == 0 && slices.ContainsFunc(decision.Wave(t.stepsAside), irreversible) {
 		decision, err = t.decide(ctx, true)
-		t.giveUpOnRegrowth(&decision)
+		t.amend(&decision)
 	}
 	return decision, err
+}
+
+func (t *teardown) amend(decision *Decision) {
+	t.giveUpOnRegrowth(decision)
+	decision.handOver(t.recreated)
 }
 
 func (t *teardown) step(ctx context.Context, decision Decision) (done bool, err error) {
@@ -102,7 +107,8 @@ func (t *teardown) step(ctx context.Context, decision Decision) (done bool, err 
 		}
 	}
 	wave := slices.DeleteFunc(decision.Wave(t.stepsAside), func(v Verdict) bool { return !t.due(&v) })
-	if !t.started || len(wave) > 0 {
+	next := t.nextStep(decision)
+	if !t.started || len(wave) > 0 || next != nil {
 		if err := t.writeAhead(ctx, decision); err != nil {
 			return false, err
 		}
@@ -110,6 +116,9 @@ func (t *teardown) step(ctx context.Context, decision Decision) (done bool, err 
 		if err := t.preserve(ctx, decision); err != nil {
 			return false, err
 		}
+	}
+	if next != nil {
+		return false, t.take(ctx, next)
 	}
 	if remaining == 0 {
 		return t.finish(ctx, decision)
@@ -136,7 +145,7 @@ func (t *teardown) blocked(ctx context.Context, decision Decision) error {
 	return blockedFailure(t.resource.ID, "is blocked", decision.Blockers, t.touched())
 }
 
-func (t *teardown) touched() bool { return len(t.attempts) > 0 }
+func (t *teardown) touched() bool { return len(t.attempts)+len(t.record.Done) > 0 }
 
 // writeAhead records what the coming deletes would otherwise make unknowable.
 func (t *teardown) writeAhead(ctx context.Context, decision Decision) error {
@@ -153,6 +162,10 @@ func (t *teardown) writeAhead(ctx context.Context, decision Decision) error {
 		case v.Action != Delete && v.Action != Hold && !kept, v.ours && !recorded, !v.ours && entry.applied():
 			continue
 		case v.ours:
+		case v.Action == Hold && v.Data: // its owner is about to go, so it needs an entry of its own
+			entry = Entry{Ref: v.Ref, Origin: Created, Held: true}
+		case v.Action == Hold:
+			continue
 		case v.Origin == Dependent:
 			entry = Entry{Ref: v.Ref, Origin: Dependent, Owners: v.Owners}
 		case v.OnContent, v.WithContainer && len(v.Owners) == 0:
@@ -161,7 +174,7 @@ func (t *teardown) writeAhead(ctx context.Context, decision Decision) error {
 			entry = Entry{Ref: v.Ref, Origin: Derived, Owners: v.Owners}
 		}
 		entry.UID, entry.Kept = v.UID, kept
-		if old := entries[v.Ref]; old.UID != entry.UID || old.Kept != entry.Kept {
+		if old := entries[v.Ref]; old.UID != entry.UID || old.Kept != entry.Kept || old.Origin != entry.Origin {
 			entries[v.Ref], changed = entry, true
 		}
 	}

@@ -38,7 +38,8 @@ type Verdict struct {
 	// Heir is the mark of a record that has objects in a postponed namespace.
 	Heir Mark
 
-	ours bool // applied or inherited
+	ours   bool // applied or inherited
+	listed bool // in a plan's objects
 }
 
 // Blocker is a reason why a teardown cannot start or go on.

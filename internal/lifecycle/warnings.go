@@ -18,7 +18,7 @@ func (d Decision) Warnings(subject string) []Warning {
 		})
 	}
 	extra := slices.DeleteFunc(d.With(Delete, Trim), func(v Verdict) bool {
-		return (v.Origin == Created && !v.Data) || v.Furniture
+		return (v.Origin == Created && v.listed && !v.Data) || v.Furniture
 	})
 	if len(extra) > 0 {
 		warnings = append(warnings, Warning{
@@ -38,7 +38,7 @@ func (d Decision) leftovers(leaves, subject string) []Warning {
 		})
 	}
 	if len(d.Notes) > 0 {
-		warnings = append(warnings, Warning{Summary: subject + ": check the policy's reach", Detail: strings.Join(d.Notes, "\n")})
+		warnings = append(warnings, Warning{Summary: subject + ": also note", Detail: strings.Join(d.Notes, "\n")})
 	}
 	return warnings
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/hashicorp/terraform-plugin-framework/diag"
 	"github.com/hashicorp/terraform-plugin-framework/resource"
 
+	"github.com/kubelifecycle/terraform-provider-kubelifecycle/internal/driver"
 	"github.com/kubelifecycle/terraform-provider-kubelifecycle/internal/lifecycle"
 )
 
@@ -90,16 +91,14 @@ func (r *managed) converge(ctx context.Context, l *link, args arguments, plan, s
 	if err != nil {
 		return lifecycle.Outcome{}, lifecycle.Resource{}, fmt.Errorf("read the record of %s: %w", id, err)
 	}
-	env := l.env(record, false)
+	env := l.env(args, record, false)
 	target, err := r.session.resource(env, args, claim)
 	if err != nil {
 		return lifecycle.Outcome{}, target, err
 	}
-	rendering, err := args.config.Render(ctx, env)
-	if err != nil {
+	if target.Bundle, err = renderAsPlanned(ctx, args.config, env, plan); err != nil {
 		return lifecycle.Outcome{}, target, err
 	}
-	target.Desired = rendering.Desired
 	target.Payload = func(digest func([]byte) string) json.RawMessage { return r.payload(plan, digest) }
 	if state != nil {
 		outcome, err := l.Update(ctx, target, record, id)
@@ -121,4 +120,24 @@ func (r *managed) converge(ctx context.Context, l *link, args arguments, plan, s
 		dropHandover(claim)
 	}
 	return outcome, target, err
+}
+
+func renderAsPlanned(ctx context.Context, config driver.Config, env driver.Env, plan attributes) (lifecycle.Bundle, error) {
+	rendering, err := config.Render(ctx, env)
+	sourced, ok := config.(driver.Sourced)
+	if err != nil || !ok {
+		return rendering.Bundle, err
+	}
+	digest, err := sourced.SourceDigest(ctx)
+	if planned := plan.text(sourceDigest); err == nil && plan[sourceDigest].IsKnown() && planned != digest {
+		return lifecycle.Bundle{}, &lifecycle.Failure{
+			Summary: "The source of " + config.ID() + " has changed since the plan",
+			Detail:  fmt.Sprintf("The plan had %s, and now it is %s. Nothing was changed. Plan again.", planned, digest),
+		}
+	}
+	if rendering.RememberFirst == nil {
+		rendering.RememberFirst = map[string]string{}
+	}
+	rendering.RememberFirst[sourceDigest] = digest
+	return rendering.Bundle, err
 }

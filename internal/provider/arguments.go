@@ -83,7 +83,7 @@ func (s *session) recordedResource(l *link, record *lifecycle.Record) (lifecycle
 			if err != nil {
 				return lifecycle.Resource{}, fmt.Errorf("the record of %s: %w", record.ID, err)
 			}
-			return s.resource(l.env(record, true), args, record.Claim)
+			return s.resource(l.env(args, record, true), args, record.Claim)
 		}
 	}
 	return lifecycle.Resource{}, fmt.Errorf("%s is of a type that this release does not have", record.ID)

@@ -18,7 +18,7 @@ import (
 
 // report adds an error, if there is one. The summary is for errors that bring none of their own.
 func report(diags *diag.Diagnostics, summary string, err error) {
-	if joined, ok := err.(interface{ Unwrap() []error }); ok && strings.Contains(err.Error(), "\n") { //nolint:errorlint // only the top level
+	if joined, ok := err.(interface{ Unwrap() []error }); ok && strings.Contains(err.Error(), "\n") {
 		for _, inner := range joined.Unwrap() {
 			report(diags, summary, inner)
 		}

@@ -99,6 +99,9 @@ func (l *ledger) claim(cluster, id string, newID bool, desired []lifecycle.Desir
 	taken := map[lifecycle.Ref]string{}
 	for _, object := range desired {
 		key := claimed{cluster, object.Ref}
+		if object.Optional {
+			continue
+		}
 		if other := l.claimants[key]; other != "" && other != id {
 			taken[object.Ref] = "is also in " + other
 		}

@@ -77,7 +77,36 @@ func (p *planner) argumentsKnown() bool {
 	return p.withWriteOnly(p.plan, p.config).without(computedAttributes...).allKnown()
 }
 
+// readSources puts in the plan what the chart or overlay is now. Terraform plans again as it
+// applies, and refuses to go on if this comes out differently.
+func (p *planner) readSources(ctx context.Context) error {
+	sourced, ok := p.args.config.(driver.Sourced)
+	if !ok || !p.withWriteOnly(p.plan, p.config).without(computedAttributes...).without("cluster").allKnown() {
+		return nil
+	}
+	digest, err := sourced.SourceDigest(ctx)
+	if err == nil {
+		p.plan.setText(sourceDigest, digest)
+	}
+	return err
+}
+
+// sourcesUnchanged is for a plan whose arguments are unchanged. A source that cannot be read
+// counts as unchanged, since a destroy starts with such a plan and needs none.
+func (p *planner) sourcesUnchanged(ctx context.Context) bool {
+	if sourced, ok := p.args.config.(driver.Sourced); !ok || sourced.Pinned() {
+		return true
+	}
+	if err := p.readSources(ctx); err != nil {
+		warn(p.diags, asWarning("The source of "+p.state.text("id")+" cannot be read, so changes to it go unnoticed", err))
+	}
+	return !p.plan[sourceDigest].IsKnown() || p.plan[sourceDigest].Equal(p.state[sourceDigest])
+}
+
 func (p *planner) create(ctx context.Context, replaced predecessor) (err error) {
+	if err := p.readSources(ctx); err != nil {
+		return err
+	}
 	p.link, err = p.session.connect(ctx, p.plan["cluster"])
 	if errors.Is(err, errUnknownConnection) {
 		return nil
@@ -113,14 +142,14 @@ func (p *planner) create(ctx context.Context, replaced predecessor) (err error) 
 		return nil
 	}
 	// Whether an existing record will be resumed or replaced, its salt is not to be counted on.
-	target, rendering, err := p.render(ctx, resumed, lifecycle.NewRecord(id), "")
+	target, err := p.render(ctx, resumed, lifecycle.NewRecord(id), "")
 	if err != nil {
 		return err
 	}
 	if err := checkSurvivors(target, left); err != nil {
 		return err
 	}
-	return p.check(ctx, target, rendering, resumed, predecessorID)
+	return p.check(ctx, target, resumed, predecessorID)
 }
 
 // findPredecessor returns the record that a create would start from, and the one that is destroyed first.
@@ -195,10 +224,11 @@ func (p *planner) update(ctx context.Context) (err error) {
 		}
 	}
 	if err != nil {
-		if p.unchanged(lifecycle.NewRecord(id)) {
+		if p.unchanged(lifecycle.NewRecord(id)) && p.sourcesUnchanged(ctx) {
 			p.plan = p.state
+			return nil
 		}
-		return nil
+		return p.readSources(ctx)
 	}
 	record := p.session.ledger.record(claim)
 	if record == nil {
@@ -229,22 +259,24 @@ func (p *planner) updateRecord(ctx context.Context, record *lifecycle.Record) er
 	}
 	settled := unchanged && record.Progress == lifecycle.Applied && record.Owner == p.link.Owner && record.Claim == claim &&
 		!slices.ContainsFunc(slices.Collect(maps.Values(before)), lifecycle.Drifted)
-	if !p.argumentsKnown() {
-		if settled { // only a write-only value is unknown, and its version is the same
-			p.plan = p.state
-		}
+	if settled && p.sourcesUnchanged(ctx) { // so nothing is rendered, and nothing can come out differently
+		p.plan = p.state
 		return nil
 	}
-	target, rendering, err := p.render(ctx, record, record, claim)
+	if !p.argumentsKnown() {
+		return nil
+	}
+	var target lifecycle.Resource
+	err := p.readSources(ctx)
+	if err == nil {
+		unchanged = unchanged && p.plan.text(sourceDigest) == p.state.text(sourceDigest)
+		target, err = p.render(ctx, record, record, claim)
+	}
 	if err == nil && unchanged && maps.Equal(p.plan.objects(), before) {
-		if settled {
-			p.plan = p.state
-			return nil
-		}
 		p.plan.setUnknown("objects") // or Terraform would see nothing to do
 	}
 	if err == nil {
-		err = p.check(ctx, target, rendering, record, "")
+		err = p.check(ctx, target, record, "")
 	}
 	// A destroy starts with this plan, so what has happened in the cluster must not make it fail.
 	if err != nil && unchanged {
@@ -255,31 +287,35 @@ func (p *planner) updateRecord(ctx context.Context, record *lifecycle.Record) er
 }
 
 // render works out the desired objects, and shows them in the plan.
-func (p *planner) render(ctx context.Context, record, salted *lifecycle.Record, claim string) (lifecycle.Resource, driver.Rendering, error) {
-	env := p.link.env(record, true)
+func (p *planner) render(ctx context.Context, record, salted *lifecycle.Record, claim string) (lifecycle.Resource, error) {
+	env := p.link.env(p.args, record, true)
 	target, err := p.session.resource(env, p.args, claim)
 	if err != nil {
-		return target, driver.Rendering{}, err
+		return target, err
 	}
 	rendering, err := p.args.config.Render(ctx, env)
 	if err != nil {
-		return target, rendering, err
+		return target, err
 	}
 	warnings, err := p.link.CheckSelectors(ctx, target)
 	warn(p.diags, append(rendering.Warnings, warnings...)...)
-	target.Desired = rendering.Desired
-	if !rendering.Open {
-		objects := make(map[string]string, len(target.Desired))
-		for _, desired := range target.Desired {
-			objects[desired.Key()] = salted.Shown(desired)
+	target.Bundle = rendering.Bundle
+	objects, sources := map[string]string{}, map[lifecycle.Ref]string{}
+	for _, desired := range target.Desired {
+		if !desired.Optional {
+			objects[desired.Key()], sources[desired.Ref] = salted.Shown(desired), desired.Source
 		}
+	}
+	if rendering.Open {
+		p.diags.AddWarning("The objects of "+target.ID+" depend on what the cluster has by the time of the apply", "As it is now, they would be:\n\n"+lifecycle.Table(sources))
+	} else {
 		p.plan["objects"] = objectsValue(objects)
 	}
-	return target, rendering, err
+	return target, err
 }
 
 // check refuses at plan time what the apply would refuse, and warns of what it would prune.
-func (p *planner) check(ctx context.Context, target lifecycle.Resource, rendering driver.Rendering, record *lifecycle.Record, predecessorID string) error {
+func (p *planner) check(ctx context.Context, target lifecycle.Resource, record *lifecycle.Record, predecessorID string) error {
 	if err := p.session.ledger.claim(p.link.identity, target.ID, p.state == nil, target.Desired); err != nil {
 		return err
 	}
@@ -294,15 +330,12 @@ func (p *planner) check(ctx context.Context, target lifecycle.Resource, renderin
 		return err
 	}
 	if !p.session.ReadOnlyPlans {
-		if err := p.link.Permit(ctx, change); err != nil {
+		if err := cmp.Or(p.link.Rehearse(ctx, target, change, true), p.link.Permit(ctx, change)); err != nil {
 			return err
 		}
 	}
 	warn(p.diags, change.Warnings()...)
-	if rendering.Open {
-		return nil
-	}
-	decision, err := p.link.PreviewUpdate(ctx, target, record)
+	decision, err := p.link.PreviewUpdate(ctx, target, change)
 	if err != nil {
 		return err
 	}

@@ -26,7 +26,7 @@ func New(version string) func() provider.Provider {
 }
 
 func resourceTypes() []resourceType {
-	return []resourceType{tenantType()}
+	return []resourceType{tenantType(), extensionType()}
 }
 
 func (p *lifecycleProvider) Metadata(_ context.Context, _ provider.MetadataRequest, resp *provider.MetadataResponse) {

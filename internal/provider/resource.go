@@ -120,7 +120,7 @@ func (r *managed) destroy(ctx context.Context, state attributes) ([]lifecycle.Wa
 	if record == nil {
 		return nil, err
 	}
-	target, err := r.session.resource(l.env(record, false), args, state.text("claim"))
+	target, err := r.session.resource(l.env(args, record, false), args, state.text("claim"))
 	if err != nil {
 		return nil, err
 	}
@@ -169,4 +169,7 @@ func setResults(state attributes, l *link, record *lifecycle.Record) {
 	state.setText("record_namespace", l.Store.Location())
 	state.setText("claim", record.Claim)
 	state["objects"] = objectsValue(record.Objects())
+	if _, has := state[sourceDigest]; has {
+		state.setText(sourceDigest, record.Memory[sourceDigest])
+	}
 }

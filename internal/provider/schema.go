@@ -27,7 +27,10 @@ type resourceType struct {
 }
 
 // computedAttributes are the engine's results, as opposed to arguments.
-var computedAttributes = []string{"id", "cluster_id", "record_namespace", "claim", "objects"}
+var computedAttributes = []string{"id", "cluster_id", "record_namespace", "claim", "objects", sourceDigest}
+
+// sourceDigest is an attribute of the types that are driver.Sourced, and its key in their records' memory.
+const sourceDigest = "source_digest"
 
 func (t resourceType) schema() schema.Schema {
 	timeout := func(verb string) schema.Attribute {
@@ -53,7 +56,7 @@ func (t resourceType) schema() schema.Schema {
 		"prune": schema.DynamicAttribute{
 			Optional: true,
 			MarkdownDescription: "What a destroy or an update removes: an object with any of `mode`, `adopted`, `keep`, `refuse_if`, " +
-				"`remove_finalizers` and `finalizer_grace`. See [prune semantics](../guides/prune.md).",
+				"`remove_finalizers`, `finalizer_grace` and `skip_hooks`. See [prune semantics](../guides/prune.md).",
 		},
 		"id":               computed("`" + t.name + "/<name>`: the key of overrides, and the import id."),
 		"cluster_id":       computed("UID of the record namespace. No other cluster is ever touched for this resource."),
@@ -64,6 +67,9 @@ func (t resourceType) schema() schema.Schema {
 			MarkdownDescription: "The applied objects by `Kind.group/namespace/name`: small ones as JSON, large ones and secrets as a digest. " +
 				"A plan shows here what changes or has drifted.",
 		},
+	}
+	if _, sourced := t.newConfig().(driver.Sourced); sourced {
+		all[sourceDigest] = computed("Identifies the files and downloads that the objects come from. An apply is refused if this has changed since its plan.")
 	}
 	maps.Copy(all, t.attributes)
 	return schema.Schema{MarkdownDescription: t.description, Attributes: all}

@@ -80,8 +80,8 @@ type link struct {
 	identity string
 }
 
-func (l *link) env(record *lifecycle.Record, planning bool) driver.Env {
-	return driver.Env{Cluster: l.cluster, Engine: l.Engine, Record: record, Planning: planning}
+func (l *link) env(args arguments, record *lifecycle.Record, planning bool) driver.Env {
+	return driver.Env{Cluster: l.cluster, Engine: l.Engine, Record: record, Planning: planning, Adopt: args.Adopt}
 }
 
 // connect opens the cluster that a resource's cluster argument names, or else the provider's.
@@ -111,7 +111,7 @@ func (s *session) connect(ctx context.Context, own tftypes.Value) (*link, error)
 }
 
 func (s *session) cluster(connection kube.Connection) (*kube.Cluster, error) {
-	key, err := json.Marshal(connection)
+	key, err := json.Marshal(connection) //nolint:gosec // only a key in memory
 	if err != nil {
 		return nil, err
 	}

@@ -41,7 +41,9 @@ func (a attributes) setText(name, text string) { a[name] = tftypes.NewValue(tfty
 
 func (a attributes) setUnknown(names ...string) {
 	for _, name := range names {
-		a[name] = tftypes.NewValue(a[name].Type(), tftypes.UnknownValue)
+		if value, has := a[name]; has {
+			a[name] = tftypes.NewValue(value.Type(), tftypes.UnknownValue)
+		}
 	}
 }
 

@@ -36,6 +36,8 @@ type Object struct {
 // value, since any value may be a secret.
 type Reader struct {
 	Objects []Object
+	// Lenient lets the last of two equal keys win, as Helm does: nobody can mend a published chart.
+	Lenient bool
 	bytes   int
 	aliased int // the size of all that aliases have expanded to
 }
@@ -173,7 +175,8 @@ const unrendered = "this is an unrendered template; render it first, or give the
 // explain names the likely cause of an error, and its line.
 func explain(text string, err error) *lineError {
 	if htmlPattern.MatchString(text) {
-		return &lineError{1 + strings.Count(text[:strings.Index(text, "<")], "\n"), "this is an HTML or XML page, not a manifest; a download may have failed"}
+		blank, _, _ := strings.Cut(text, "<")
+		return &lineError{1 + strings.Count(blank, "\n"), "this is an HTML or XML page, not a manifest; a download may have failed"}
 	}
 	if fault, ok := errors.AsType[*lineError](err); ok {
 		return fault

@@ -66,7 +66,7 @@ func (r *Reader) mapping(node *yaml.Node, depth int, inAlias bool) (map[string]a
 			}
 			continue
 		}
-		if _, taken := fields[key.Value]; taken {
+		if _, taken := fields[key.Value]; taken && (!r.Lenient || key.Value == "apiVersion") {
 			if key.Value == "apiVersion" && depth == 0 {
 				return nil, errorAt(node.Content[i], `duplicate key "apiVersion": is a --- missing between two objects?`)
 			}

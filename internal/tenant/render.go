@@ -25,7 +25,7 @@ func (c *Config) Render(ctx context.Context, env driver.Env) (driver.Rendering, 
 	if err := c.Read(&reader); err != nil {
 		return driver.Rendering{}, err
 	}
-	set := driver.NewSet(env, nil)
+	set := driver.NewSet(env)
 	for _, namespace := range c.Namespaces {
 		if err := c.addNamespace(set, namespace); err != nil {
 			return driver.Rendering{}, err

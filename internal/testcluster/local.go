@@ -1,6 +1,7 @@
 package testcluster
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	_ "embed"
@@ -77,11 +78,12 @@ func (l *local) await(ctx context.Context, check func() error) error {
 	var exit error
 	err := Eventually(ctx, 2*time.Minute, func() error {
 		for _, process := range l.processes {
-			if exit = process.Err(); exit != nil {
-				return nil
-			}
+			exit = cmp.Or(exit, process.Err())
 		}
-		return check()
+		if exit == nil {
+			return check()
+		}
+		return nil
 	})
 	return errors.Join(exit, err)
 }

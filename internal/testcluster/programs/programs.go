@@ -22,6 +22,7 @@ const (
 	terraformVersion  = "1.15.5"
 	openTofuVersion   = "1.11.5"
 	etcdVersion       = "3.6.4" // conda-forge has only 3.4, which works too
+	helmVersion       = "4.2.0"
 	lintVersion       = "2.12.2"
 )
 
@@ -40,6 +41,7 @@ func catalog(system, arch string) map[string]program {
 	github := func(repository, version string) string {
 		return "https://github.com/" + repository + "/releases/download/v" + version
 	}
+	helm := fmt.Sprintf("helm-v%s-%s-%s.tar.gz", helmVersion, system, arch)
 	return map[string]program{
 		"kube-apiserver":          kubernetes("kube-apiserver"),
 		"kube-controller-manager": kubernetes("kube-controller-manager"),
@@ -49,6 +51,7 @@ func catalog(system, arch string) map[string]program {
 			fmt.Sprintf("terraform_%s_%s_%s.zip", terraformVersion, system, arch), "terraform_"+terraformVersion+"_SHA256SUMS")},
 		"tofu": {"opentofu=" + openTofuVersion, from(github("opentofu/opentofu", openTofuVersion),
 			fmt.Sprintf("tofu_%s_%s_%s.zip", openTofuVersion, system, arch), "tofu_"+openTofuVersion+"_SHA256SUMS")},
+		"helm": {"kubernetes-helm=" + helmVersion, from("https://get.helm.sh", helm, helm+".sha256sum")},
 		"golangci-lint": {"golangci-lint=" + lintVersion, from(github("golangci/golangci-lint", lintVersion),
 			fmt.Sprintf("golangci-lint-%s-%s-%s.tar.gz", lintVersion, system, arch), "golangci-lint-"+lintVersion+"-checksums.txt")},
 	}

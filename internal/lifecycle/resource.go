@@ -1,0 +1,128 @@
+package lifecycle
+
+import (
+	"context"
+	"encoding/json"
+	"slices"
+)
+
+// Resource is what the engine needs to know of one Terraform resource.
+type Resource struct {
+	ID    string
+	Claim string
+	// Policy is in force now. Recorded is the same without overrides, which are never stored.
+	Policy, Recorded Policy
+	Protected        bool
+	Driver           Driver
+
+	Bundle
+	Adopt bool
+	Wait  bool
+	// Payload returns the arguments to store, with the record's digest in place of each secret.
+	Payload func(digest func([]byte) string) json.RawMessage
+}
+
+// Driver is what sets one type of resource apart in a teardown.
+type Driver struct {
+	// OwnsContent makes everything in its namespaces derived, whoever put it there.
+	OwnsContent bool
+	// LeavesDependents makes mode owned leave dependents running, where it would otherwise be blocked.
+	LeavesDependents bool
+	// Dependents select other people's work that runs through the resource.
+	Dependents []Selector
+	// Requires lists the ids of resources that cannot go before this one. They must be Requirable.
+	Requires   []string
+	Requirable bool
+}
+
+// Bundle is what one apply is to bring about.
+type Bundle struct {
+	Desired []Desired
+	// The hooks, each list in its order. Those of a delete are stored until then.
+	BeforeApply, AfterApply, BeforeDelete, AfterDelete []Hook
+	// Inherited are objects of a tool that is being taken over. They are adopted if they exist,
+	// and, unless they are desired or hooks, pruned.
+	Inherited []Entry
+	// Finally runs when all else has succeeded. It must be idempotent.
+	Finally func(context.Context) error
+	// RememberFirst is added to the record's Memory before any change, and Remember on success.
+	RememberFirst, Remember map[string]string
+}
+
+// Stage orders an apply: a stage starts when the earlier ones are applied.
+type Stage int
+
+// The stages, in order.
+const (
+	StageContainers Stage = iota
+	StageConfig
+	StageWorkloads
+	StageAdmission
+	StageServed
+)
+
+// Desired is an object that a resource wants to exist. A record stores it only for a delete hook.
+type Desired struct {
+	Ref
+	Body      []byte `json:"body"` // in the site's own format
+	Container Ref    `json:"container,omitzero"`
+	Source    string `json:"source"` // where the user wrote it, for errors
+	Sensitive bool   `json:"sensitive,omitempty"`
+
+	Stage Stage `json:"-"`
+	// Summary shows the object in a plan. It is empty for objects that are large or Sensitive.
+	Summary string `json:"-"`
+	// Compared, if set, stands for the Body in deciding whether the object has changed.
+	Compared []byte `json:"-"`
+	// Revision does the same for content that may differ each time it is produced.
+	Revision string `json:"-"`
+
+	// Grants marks members' access, which a teardown revokes first.
+	Grants bool `json:"-"`
+	// Optional marks a namespace that is created if it is missing, and otherwise only used. Since
+	// another resource of the run may settle which, it does not show in a plan.
+	Optional bool `json:"-"`
+	// Transient marks an object that deletes itself when it is done, and is then not missing.
+	Transient bool `json:"-"`
+	// AcceptsLoss lets an upgrade drop fields from other people's objects.
+	AcceptsLoss bool `json:"-"`
+	// Supersedes names the tools whose fields on the object become ours.
+	Supersedes []string `json:"-"`
+}
+
+// Hook is an object that is applied, and awaited, at one moment of an apply or a teardown.
+type Hook struct {
+	Desired
+	// InPlace is for a hook that is never deleted to be run again.
+	InPlace         bool `json:"inPlace,omitempty"`
+	DeleteOnSuccess bool `json:"deleteOnSuccess,omitempty"`
+	DeleteOnFailure bool `json:"deleteOnFailure,omitempty"`
+}
+
+func (b Bundle) desiredRefs() map[Ref]bool {
+	refs := make(map[Ref]bool, len(b.Desired))
+	for _, desired := range b.Desired {
+		refs[desired.Ref] = true
+	}
+	return refs
+}
+
+// undesired returns the other objects that an apply would touch if they exist.
+func (b Bundle) undesired() []Entry {
+	entries := slices.Clone(b.Inherited)
+	for _, hook := range slices.Concat(b.BeforeApply, b.AfterApply) {
+		entries = append(entries, Entry{Ref: hook.Ref, Hook: true})
+	}
+	return entries
+}
+
+// retained returns what an update must not prune. What a hook has made may be in use, so it stays.
+func (b Bundle) retained(record *Record) map[Ref]bool {
+	retained := b.desiredRefs()
+	for _, entry := range record.Entries {
+		if entry.Hook {
+			retained[entry.Ref] = true
+		}
+	}
+	return retained
+}
