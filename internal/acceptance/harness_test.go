@@ -43,7 +43,7 @@ func newSceneWith(t *testing.T, cli string) *scene {
 	s := &scene{T: t, cluster: pool.Lease(t)}
 	path, err := programs.Find(t.Context(), cli)
 	s.must(err)
-	s.workspace = &testcluster.Workspace{CLI: path, CLIConfig: cliConfig, Dir: t.TempDir()}
+	s.workspace = &testcluster.Workspace{CLI: path, CLIConfig: cliConfig, Dir: t.TempDir(), Env: []string{"GOGC=400"}} // cores are scarcer than memory
 	s.provider = fmt.Sprintf("config_path = %q", s.cluster.Kubeconfig)
 	s.remember()
 	return s

@@ -214,7 +214,7 @@ func (c *Cluster) Resolve(ctx context.Context, selector lifecycle.Selector) (lif
 
 // APIVersions returns all that is served, each as "group/version" and "group/version/Kind".
 func (c *Cluster) APIVersions(ctx context.Context) ([]string, error) {
-	cat, err := c.catalog(ctx, time.Now().Add(-time.Second))
+	cat, err := c.catalog(ctx, time.Now())
 	if err != nil {
 		return nil, err
 	}

@@ -151,6 +151,8 @@ func (c *Cluster) judge(ctx context.Context, body *unstructured.Unstructured) (s
 	switch {
 	case err != nil:
 		return "its status cannot be read: " + err.Error(), nil //nolint:nilerr // its controller may yet write a valid one
+	case result.Status == status.CurrentStatus && RefTo(body).GroupKind() == CRDKind:
+		return c.judgeDiscovery(ctx, body)
 	case result.Status == status.CurrentStatus:
 		return "", nil
 	case result.Status == status.FailedStatus && RefTo(body).GroupKind() == CRDKind:
@@ -158,6 +160,18 @@ func (c *Cluster) judge(ctx context.Context, body *unstructured.Unstructured) (s
 	default:
 		return fmt.Sprintf("%s: %s", result.Status, result.Message), nil
 	}
+}
+
+// judgeDiscovery waits until the clients that come next will find an established CRD's kind.
+func (c *Cluster) judgeDiscovery(ctx context.Context, crd *unstructured.Unstructured) (string, error) {
+	_, err := c.kindOf(ctx, lifecycle.GroupKind{Group: Text(crd, "spec", "group"), Kind: Text(crd, "spec", "names", "kind")}, time.Time{})
+	if errors.Is(err, errNotServed) {
+		if servesAnyVersion(crd) {
+			return "is not in discovery yet", nil
+		}
+		return "", nil
+	}
+	return "", err
 }
 
 func judgeJob(body *unstructured.Unstructured) (string, error) {

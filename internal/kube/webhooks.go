@@ -33,8 +33,11 @@ func (c *Cluster) judgeWebhooks(ctx context.Context, body *unstructured.Unstruct
 		if !slices.ContainsFunc(endpointSlices, hasReadyEndpoint) {
 			return fmt.Sprintf("webhook %s cannot answer: Service %s/%s has no ready endpoint", webhook.Name, service.Namespace, service.Name), nil
 		}
-		if err := c.probe(ctx, webhook.Rules, service.Namespace); errors.Is(err, lifecycle.ErrGateDown) && strings.Contains(err.Error(), strconv.Quote(webhook.Name)) {
+		switch err := c.probe(ctx, webhook.Rules, service.Namespace); {
+		case errors.Is(err, lifecycle.ErrGateDown) && strings.Contains(err.Error(), strconv.Quote(webhook.Name)):
 			return err.Error(), nil
+		case err != nil && statusCode(err) == 0: // no verdict from the server
+			return "", err
 		}
 	}
 	return "", nil
@@ -50,7 +53,7 @@ func hasReadyEndpoint(slice *unstructured.Unstructured) bool {
 // match. Only the server's own path tests the certificate and the network. Any refusal but a failed
 // call says nothing against the webhook.
 func (c *Cluster) probe(ctx context.Context, rules []admissionv1.RuleWithOperations, namespace string) error {
-	cat, err := c.catalog(ctx, time.Time{})
+	cat, err := c.catalog(ctx, time.Now().Add(-time.Second))
 	if err != nil {
 		return err
 	}

@@ -105,7 +105,8 @@ func (e *Engine) apply(ctx context.Context, resource Resource, record *Record, s
 		return Outcome{}, err
 	}
 
-	outcome := Outcome{Record: record, Disposable: len(change.adopted) == 0 && !change.reclaims}
+	outcome := Outcome{Record: record, Disposable: len(change.adopted) == 0 && !change.reclaims &&
+		len(resource.BeforeDelete)+len(resource.AfterDelete) == 0}
 	a := applier{Engine: e, resource: resource, record: record, change: change, began: began}
 	err = a.converge(ctx)
 	record.setEntries(change.entries)

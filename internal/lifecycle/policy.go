@@ -157,7 +157,7 @@ func (p Policy) With(override Policy) Policy {
 
 // Narrowed is With for an override that nobody has reviewed: it can never delete more than p.
 func (p Policy) Narrowed(override Policy) (Policy, error) {
-	const advice = "it may only keep more or remove finalizers. Use the provider's prune_overrides, which a plan shows"
+	const advice = "it may only keep more, remove finalizers or skip hooks. Use the provider's prune_overrides, which a plan shows"
 	if slices.Index(Modes, override.Mode) > slices.Index(Modes, p.Mode) {
 		return p, fmt.Errorf("%s would widen mode from %q to %q: %s", OverridesVariable, p.Mode, override.Mode, advice)
 	}

@@ -213,6 +213,8 @@ func (e *Engine) PermitTeardown(ctx context.Context, decision Decision) error {
 	var accesses []Access
 	for i := range decision.Verdicts {
 		switch v := &decision.Verdicts[i]; {
+		case v.Action == Delete && !v.ours && len(v.Owners) > 0 && !v.Data:
+			// Deleting it is only quicker than waiting for the garbage collector.
 		case v.Action == Delete && !v.WithContainer && !v.awaited():
 			accesses = append(accesses, Access{VerbDelete, v.Ref})
 		case v.Action == Trim, v.releases(), v.preserves():

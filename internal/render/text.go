@@ -166,9 +166,19 @@ func parseYAML(text string) ([]*yaml.Node, error) {
 var (
 	yamlErrorPattern = regexp.MustCompile(`^yaml: (?:line (\d+): )?(.*)`)
 	htmlPattern      = regexp.MustCompile(`(?i)^\s*<(!doctype|html|head|body|\?xml|!--)`)
-	// templatePattern finds an action where YAML wants structure. In quotes and text, braces are legal.
-	templatePattern = regexp.MustCompile(`^\s*(- +)?([\w./-]+: +)?\{[{%]`)
 )
+
+// slips are the usual causes of a syntax error. They are legal in quotes and text, so they are
+// looked for only near one.
+var slips = []struct {
+	pattern *regexp.Regexp
+	cause   string
+}{
+	{regexp.MustCompile(`^\s*(- +)?([\w./-]+: +)?\{[{%]`), unrendered},
+	{regexp.MustCompile("^```"), "this is a Markdown fence; remove it"},
+	{regexp.MustCompile(`^ *\t`), "not valid YAML: indent with spaces, not tabs"},
+	{regexp.MustCompile(`^\s*\x{a0}|:\x{a0}`), "not valid YAML: it has a non-breaking space where a space belongs"},
+}
 
 const unrendered = "this is an unrendered template; render it first, or give the chart as helm"
 
@@ -191,8 +201,10 @@ func explain(text string, err error) *lineError {
 		if isAlias && strings.Contains(line, "*"+strings.TrimSuffix(anchor, "' referenced")) {
 			return &lineError{i + 1, "an alias has no anchor in this document; quote a value that starts with *"}
 		}
-		if !isAlias && i+1 >= fault.line-1 && i+1 <= fault.line+2 && templatePattern.MatchString(line) {
-			return &lineError{i + 1, unrendered}
+		for _, slip := range slips {
+			if !isAlias && i+1 >= fault.line-1 && i+1 <= fault.line+2 && slip.pattern.MatchString(line) {
+				return &lineError{i + 1, slip.cause}
+			}
 		}
 	}
 	if isAlias {

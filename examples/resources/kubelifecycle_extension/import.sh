@@ -1,0 +1,1 @@
+terraform import kubelifecycle_extension.certs extension/cert-manager
