@@ -44,6 +44,12 @@ func run(m *testing.M) (int, error) {
 	if err := testcluster.WriteCLIConfig(cliConfig, map[string]string{testcluster.ProviderAddress: dir}); err != nil {
 		return 0, err
 	}
+	// Built beside running tests, these would starve them.
+	if flag.Lookup("test.run").Value.String() == "" && testcluster.IsLocal() {
+		if _, err := fluxPrograms(); err != nil {
+			return 0, err
+		}
+	}
 	defer pool.Close()
 	return m.Run(), nil
 }

@@ -11,6 +11,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/validation"
 
+	"github.com/kubelifecycle/terraform-provider-kubelifecycle/internal/azure"
 	"github.com/kubelifecycle/terraform-provider-kubelifecycle/internal/kube"
 	"github.com/kubelifecycle/terraform-provider-kubelifecycle/internal/lifecycle"
 )
@@ -35,10 +36,20 @@ type Sourced interface {
 	Pinned() bool
 }
 
+// Sited is a Config with objects outside its cluster.
+type Sited interface {
+	// Sites returns those other sites by name. It is called before any method that takes an Env.
+	Sites(connections Connections) (map[string]lifecycle.Site, error)
+}
+
+// Connections are the provider's ways to sites other than clusters.
+type Connections struct {
+	Azure azure.Connection `json:"azure"`
+}
+
 // Env is what a driver may use.
 type Env struct {
 	Cluster *kube.Cluster
-	Engine  *lifecycle.Engine
 	// Record is the resource's record, or a new one if it has none.
 	Record *lifecycle.Record
 	// Planning is set while another resource of the run may yet supply what is missing.

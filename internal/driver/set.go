@@ -34,7 +34,9 @@ const (
 
 // NewSet starts a set.
 func NewSet(env Env) *Set {
-	return &Set{env: env, sources: map[lifecycle.Ref]string{}, scopes: map[lifecycle.GroupKind]Scope{}}
+	s := &Set{env: env, sources: map[lifecycle.Ref]string{}, scopes: map[lifecycle.GroupKind]Scope{}}
+	s.Remember, s.RememberFirst = map[string]string{}, map[string]string{}
+	return s
 }
 
 // Learn takes from the CRDs among the objects the scope of kinds that are yet to be served.
@@ -46,9 +48,6 @@ func (s *Set) Learn(objects []render.Object) {
 		}
 	}
 }
-
-// KnownScope returns the scope of a kind that has been learned or looked up.
-func (s *Set) KnownScope(kind lifecycle.GroupKind) Scope { return s.scopes[kind] }
 
 // Serves reports whether the cluster serves the kind, or will with this set.
 func (s *Set) Serves(ctx context.Context, kind lifecycle.GroupKind) (bool, error) {
@@ -87,6 +86,24 @@ func (s *Set) ScopeOf(ctx context.Context, object render.Object) (Scope, error) 
 			object.Source+" needs it. Check the spelling, or install its CRD first; if Terraform does that, add a depends_on.")
 	}
 	return s.scopes[kind], err
+}
+
+// Place settles an object's namespace. One on a cluster-scoped object is dropped, or the same
+// object would look like another as soon as somebody corrects it.
+func (s *Set) Place(ctx context.Context, object render.Object, namespace string) error {
+	scope, err := s.ScopeOf(ctx, object)
+	s.Open = s.Open || scope == UnknownScope
+	s.PlaceAsKnown(object, namespace)
+	return err
+}
+
+// PlaceAsKnown is Place by the scopes that have been learned or looked up.
+func (s *Set) PlaceAsKnown(object render.Object, namespace string) {
+	if s.scopes[kube.RefTo(object.Unstructured).GroupKind()] == ClusterScope {
+		object.SetNamespace("")
+	} else if object.GetNamespace() == "" {
+		object.SetNamespace(namespace)
+	}
 }
 
 // Missing reports something that has to exist by the time of the apply.
@@ -139,7 +156,7 @@ func (s *Set) Has(ref lifecycle.Ref) bool {
 
 // AddOptionalNamespace adds a namespace that is created only if it is missing, unless the set has it.
 func (s *Set) AddOptionalNamespace(source, name string) error {
-	if s.Has(kube.NamespaceRef(name)) {
+	if s.Has(kube.NamespaceRef(name)) || kube.IsSystemNamespace(name) {
 		return nil
 	}
 	if err := s.AddTyped(source, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name}}); err != nil {

@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/kubelifecycle/terraform-provider-kubelifecycle/internal/delivery"
 	"github.com/kubelifecycle/terraform-provider-kubelifecycle/internal/kube"
 	"github.com/kubelifecycle/terraform-provider-kubelifecycle/internal/lifecycle"
 	"github.com/kubelifecycle/terraform-provider-kubelifecycle/internal/render"
@@ -32,8 +33,10 @@ type release struct {
 	settings render.Release
 	inputs   string
 	// changed is set for an install or an upgrade, as opposed to a repair.
-	changed  bool
-	previous *helmRelease
+	changed bool
+	// history and previous are those of the Helm release that is taken over, if any.
+	history  delivery.HelmHistory
+	previous *delivery.HelmRelease
 
 	objects, hooks []render.Object
 	// lookups holds each answer, so that all renders see the same cluster.
@@ -108,7 +111,7 @@ func (r *release) sort(ctx context.Context, all []render.Object) (objects, hooks
 		if isHook && len(events) == 0 {
 			continue // a test, or for a rollback
 		}
-		if err := r.place(ctx, object); err != nil {
+		if err := r.set.Place(ctx, object, r.namespace()); err != nil {
 			return nil, nil, err
 		}
 		// Deleting a namespace or a CRD to run it again would take everything in it.
@@ -132,7 +135,7 @@ func (r *release) again(ctx context.Context, change func(*render.Release)) rende
 	other := rendered{}
 	for _, object := range reader.Objects {
 		if events, isHook := hookEvents(object); !isHook || (len(events) > 0 && kube.HoldsObjects(kube.RefTo(object.Unstructured).GroupKind())) {
-			r.placeIn(r.set.KnownScope(kube.RefTo(object.Unstructured).GroupKind()), object)
+			r.set.PlaceAsKnown(object, r.namespace())
 			other[kube.RefTo(object.Unstructured)] = object.Unstructured
 		}
 	}

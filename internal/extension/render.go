@@ -33,7 +33,6 @@ func (c *Config) Render(ctx context.Context, env driver.Env) (driver.Rendering, 
 		return driver.Rendering{}, err
 	}
 	b := &builder{Config: c, env: env, set: driver.NewSet(env), ignoring: make([]bool, len(c.IgnoreFields))}
-	b.set.Remember, b.set.RememberFirst = map[string]string{}, map[string]string{}
 	b.set.Learn(reader.Objects)
 	objects, namespaces, err := b.unwrapVela(ctx, reader.Objects)
 	if err != nil {
@@ -65,25 +64,8 @@ func (c *Config) Render(ctx context.Context, env driver.Env) (driver.Rendering, 
 	return b.set.Rendering, err
 }
 
-// place settles an object's namespace. One on a cluster-scoped object is dropped, or the same
-// object would look like another as soon as somebody corrects it.
-func (b *builder) place(ctx context.Context, object render.Object) error {
-	scope, err := b.set.ScopeOf(ctx, object)
-	b.placeIn(scope, object)
-	b.set.Open = b.set.Open || scope == driver.UnknownScope
-	return err
-}
-
-func (b *builder) placeIn(scope driver.Scope, object render.Object) {
-	if scope == driver.ClusterScope {
-		object.SetNamespace("")
-	} else if object.GetNamespace() == "" {
-		object.SetNamespace(b.namespace())
-	}
-}
-
 func (b *builder) add(ctx context.Context, object render.Object) error {
-	if err := b.place(ctx, object); err != nil {
+	if err := b.set.Place(ctx, object, b.namespace()); err != nil {
 		return err
 	}
 	for i, rule := range b.IgnoreFields {
@@ -102,7 +84,7 @@ func (b *builder) add(ctx context.Context, object render.Object) error {
 
 func (b *builder) addNamespaces(names []string) error {
 	for _, name := range names {
-		if b.CreateNamespace && !kube.IsSystemNamespace(name) {
+		if b.CreateNamespace {
 			if err := b.set.AddOptionalNamespace("create_namespace", name); err != nil {
 				return err
 			}

@@ -237,3 +237,12 @@ func (c *Cluster) Version(ctx context.Context) (string, error) {
 	}
 	return info.GitVersion, nil
 }
+
+// PreferredVersion returns the version in which the cluster prefers to serve a kind.
+func (c *Cluster) PreferredVersion(ctx context.Context, groupKind lifecycle.GroupKind) (string, error) {
+	k, err := c.kindOf(ctx, groupKind, time.Time{})
+	if err != nil {
+		return "", err
+	}
+	return k.versions[0], nil
+}

@@ -171,7 +171,7 @@ func (s *surveyor) linkStorage(ctx context.Context, items []*item) error {
 	}
 	var workloads []*item
 	for _, it := range items {
-		if isWorkload(it.GroupKind()) {
+		if IsWorkload(it.GroupKind()) {
 			workloads = append(workloads, it)
 		} else if it.Passive && byUID[it.Owners[0]] != nil {
 			claim := byUID[it.Owners[0]]

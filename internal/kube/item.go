@@ -48,6 +48,11 @@ func (c *Cluster) newItem(k *kind, meta metav1.Object) *item {
 		Pinned:  keeps(annotations[pruneAnnotation]) || keeps(annotations["helm.sh/resource-policy"]),
 		Manager: managerOf(labels, annotations),
 	}
+	for key, value := range annotations {
+		if strings.HasPrefix(key, "argocd.argoproj.io/") || strings.Contains(key, "toolkit.fluxcd.io/") || strings.HasPrefix(key, "meta.helm.sh/") {
+			it.Annotations = with(it.Annotations, key, value)
+		}
+	}
 	it.Furniture = isFurniture(it.Ref)
 	it.Phase, it.Yields = phaseOf(k.GroupKind, len(it.Finalizers) > 0)
 	it.Mark.Stamp = labels[stampLabel]

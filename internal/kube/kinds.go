@@ -35,6 +35,8 @@ var (
 	apiServiceKind         = lifecycle.GroupKind{Group: "apiregistration.k8s.io", Kind: "APIService"}
 	// VelaApplicationKind is what KubeVela installs an addon as.
 	VelaApplicationKind = lifecycle.GroupKind{Group: "core.oam.dev", Kind: "Application"}
+	// ArgoApplicationKind is Argo CD's Application.
+	ArgoApplicationKind = lifecycle.GroupKind{Group: "argoproj.io", Kind: "Application"}
 	// CRDKind is CustomResourceDefinition.
 	CRDKind = lifecycle.GroupKind{Group: "apiextensions.k8s.io", Kind: "CustomResourceDefinition"}
 )
@@ -58,7 +60,8 @@ var referringKinds = map[lifecycle.GroupKind]bool{
 	apiServiceKind: true, volumeKind: true,
 }
 
-func isWorkload(kind lifecycle.GroupKind) bool { return podSpecPaths[kind] != nil }
+// IsWorkload reports whether objects of the kind are or run pods.
+func IsWorkload(kind lifecycle.GroupKind) bool { return podSpecPaths[kind] != nil }
 
 // isCustom reports whether a group is added to Kubernetes, by a CRD or an aggregated API.
 func isCustom(group string) bool {
@@ -67,7 +70,7 @@ func isCustom(group string) bool {
 
 // isWork reports whether a stranger's object of this kind is more than loose configuration.
 func isWork(kind lifecycle.GroupKind) bool {
-	return isWorkload(kind) || kind == claimKind || isCustom(kind.Group)
+	return IsWorkload(kind) || kind == claimKind || isCustom(kind.Group)
 }
 
 func refOf(kind lifecycle.GroupKind, namespace, name string) lifecycle.Ref {
@@ -92,7 +95,7 @@ func StageOf(kind lifecycle.GroupKind) lifecycle.Stage {
 	switch {
 	case kind == namespaceKind, kind == CRDKind:
 		return lifecycle.StageContainers
-	case isWorkload(kind):
+	case IsWorkload(kind):
 		return lifecycle.StageWorkloads
 	case kind.Group == admissionGroup, kind == apiServiceKind:
 		return lifecycle.StageAdmission

@@ -17,7 +17,7 @@ import (
 
 // recreatable reports whether an object of the kind holds nothing that its manifest does not.
 func recreatable(kind lifecycle.GroupKind) bool {
-	return isWorkload(kind) || slices.Contains([]lifecycle.GroupKind{
+	return IsWorkload(kind) || slices.Contains([]lifecycle.GroupKind{
 		roleBindingKind, clusterRoleBindingKind,
 		{Group: "storage.k8s.io", Kind: "StorageClass"}, {Group: "storage.k8s.io", Kind: "CSIDriver"},
 		{Group: "scheduling.k8s.io", Kind: "PriorityClass"}, {Group: "networking.k8s.io", Kind: "IngressClass"},

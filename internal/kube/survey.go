@@ -1,6 +1,7 @@
 package kube
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -58,7 +59,11 @@ func (s *surveyor) Survey(ctx context.Context, scope lifecycle.Scope) (lifecycle
 	if err := s.addRecorded(ctx, v, m, scope.Roots); err != nil {
 		return lifecycle.Survey{}, err
 	}
-	addContent(v, m)
+	for _, root := range scope.Roots { // what refers into a namespace outlives it
+		if root.GroupKind() == namespaceKind && m.byRef[root.Ref] == nil {
+			addContent(v, m, []*item{{Object: lifecycle.Object{Ref: root.Ref}}})
+		}
+	}
 	if err := s.addSelected(ctx, v, m); err != nil {
 		return lifecycle.Survey{}, err
 	}
@@ -110,13 +115,13 @@ func (s *surveyor) addRecorded(ctx context.Context, v *view, m *members, entries
 	return nil
 }
 
-// addContent adds what is in the roots' namespaces, what refers into them, and their CRDs' instances.
-func addContent(v *view, m *members) {
+// addContent adds what is in those of the items that are namespaces, what refers into them, and the
+// instances of those that are CRDs.
+func addContent(v *view, m *members, items []*item) {
 	containers := map[lifecycle.Ref]bool{}
-	for _, root := range v.scope.Roots {
-		live := m.byRef[root.Ref]
-		if live != nil && root.UID != "" && live.UID != root.UID {
-			continue // a namesake
+	for _, root := range items {
+		if root.Protected != "" {
+			continue
 		}
 		switch root.GroupKind() {
 		case namespaceKind:
@@ -185,7 +190,8 @@ func (s *surveyor) addDescendants(ctx context.Context, v *view, m *members) erro
 		for _, it := range generation {
 			owners, hasClaims = append(owners, it.UID), hasClaims || it.Data
 		}
-		if err := s.addImpliedChildren(ctx, v, m, generation); err != nil {
+		addContent(v, m, generation)
+		if err := cmp.Or(s.addImpliedChildren(ctx, v, m, generation), addDelivered(ctx, v, m, generation)); err != nil {
 			return err
 		}
 		if k := volumesOf(v); hasClaims && k != nil {
@@ -201,6 +207,37 @@ func (s *surveyor) addDescendants(ctx context.Context, v *view, m *members) erro
 		owners = nil
 	}
 	return nil
+}
+
+func addDelivered(ctx context.Context, v *view, m *members, deliverers []*item) error {
+	if v.scope.Trace == nil {
+		return nil
+	}
+	objects := make([]lifecycle.Object, len(deliverers))
+	for i, it := range deliverers {
+		objects[i] = it.Object
+	}
+	deliveries, err := v.scope.Trace(ctx, objects)
+	for _, delivery := range deliveries {
+		if k := v.catalog.byKind[delivery.GroupKind()]; k != nil && !k.namespaced {
+			delivery.Namespace = ""
+		}
+		f := v.covering(delivery.Ref)
+		if f == nil {
+			continue // its kind is gone, or is a gap
+		}
+		if it := f.lookup(delivery.Ref); it != nil && delivery.Confirms(&it.Object) {
+			// What stays needs no closer look. A namespace's content may be most of the cluster.
+			fringe := len(m.fringe)
+			if m.add(it); !v.scope.Cascades && HoldsObjects(it.GroupKind()) {
+				m.fringe = m.fringe[:fringe]
+			}
+			if member := m.byRef[it.Ref]; member != nil {
+				member.DeliveredBy = append(member.DeliveredBy, delivery.By)
+			}
+		}
+	}
+	return err
 }
 
 // volumesOf returns the kind of volumes if the view has not tried to open it yet.

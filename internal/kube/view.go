@@ -32,6 +32,7 @@ type view struct {
 
 func (c *Cluster) openView(ctx context.Context, scope lifecycle.Scope, since time.Time) (*view, error) {
 	v := &view{cluster: c, scope: scope, definitions: map[string]bool{}, feeds: map[feedKey]*feed{}, everywhere: len(scope.Dependents) > 0}
+	v.everywhere = v.everywhere || (scope.Trace != nil && len(scope.Roots) > 0) // which may have delivered anything
 	namespaces := map[string]bool{}
 	for _, root := range scope.Roots {
 		switch root.GroupKind() {
@@ -106,7 +107,7 @@ func (v *view) open(ctx context.Context, k *kind, wide bool) {
 func (v *view) needsEverywhere(k *kind, err error) (lifecycle.Weight, bool) {
 	selected := slices.ContainsFunc(v.scope.Dependents, func(s lifecycle.Selector) bool { return s.MatchesKind(k.GroupKind) })
 	switch {
-	case v.definitions[k.fullName()], selected, !k.namespaced && !apierrors.IsForbidden(err):
+	case v.definitions[k.fullName()], selected, v.scope.Trace != nil && v.scope.Cascades, !k.namespaced && !apierrors.IsForbidden(err):
 		return lifecycle.BlocksAlways, true
 	case referringKinds[k.GroupKind] && len(v.containers) > 0:
 		return lifecycle.BlocksContainers, true

@@ -32,7 +32,7 @@ func (c *Cluster) Delete(ctx context.Context, v lifecycle.Verdict) error {
 	}
 	if v.Orphans {
 		options.PropagationPolicy = new(metav1.DeletePropagationOrphan)
-	} else if v.Unseen && isWorkload(v.GroupKind()) { // then it stays until the pods that we cannot see are gone
+	} else if v.Unseen && IsWorkload(v.GroupKind()) { // then it stays until the pods that we cannot see are gone
 		options.PropagationPolicy = new(metav1.DeletePropagationForeground)
 	}
 	_, err := withKind(ctx, c, v.GroupKind(), func(ctx context.Context, _ *kind, resource schema.GroupVersionResource) (struct{}, error) {

@@ -43,7 +43,7 @@ func (a *applier) converge(ctx context.Context) error {
 		}
 	}
 	if a.resource.Wait {
-		if err := a.awaitAll(ctx, a.resource.Desired); err != nil {
+		if err := a.awaitAll(ctx, a.resource.Desired, a.resource.Awaited...); err != nil {
 			return err
 		}
 	}
@@ -87,7 +87,7 @@ func (a *applier) makeWay(ctx context.Context, batch []Desired) error {
 		entries := a.record.byRef()
 		for ref := range old {
 			was := a.change.entries[ref]
-			entries[ref] = Entry{Ref: ref, Origin: Created, Grants: was.Grants, Transient: was.Transient}
+			entries[ref] = Entry{Ref: ref, Origin: Created, First: was.First, Transient: was.Transient, Once: was.Once}
 			delete(a.change.live, ref)
 		}
 		a.record.setEntries(entries)
@@ -146,8 +146,11 @@ func (a *applier) applyOne(ctx context.Context, desired Desired, apply applyFunc
 	return nil
 }
 
-func (a *applier) awaitAll(ctx context.Context, batch []Desired) error {
+func (a *applier) awaitAll(ctx context.Context, batch []Desired, others ...Ref) error {
 	waiting := make([]Object, 0, len(batch))
+	for _, ref := range others {
+		waiting = append(waiting, Object{Ref: ref})
+	}
 	for _, desired := range batch {
 		if object, exists := a.change.live[desired.Ref]; exists {
 			waiting = append(waiting, object)

@@ -111,12 +111,13 @@ func (in inspector) desire(ctx context.Context, desired Desired) (err error) {
 			return err
 		}
 	}
-	if !exists || entry.Digest != digest || !object.unchangedSince(entry.Fingerprint) || object.Mark != in.mark(in.resource.ID, in.record) {
+	if !exists || entry.Digest != digest || !object.unchangedSince(entry.Fingerprint) ||
+		(object.Mark != in.mark(in.resource.ID, in.record) && !object.Unmarkable) {
 		in.pending = append(in.pending, desired)
 	}
 	in.entries[desired.Ref] = Entry{
 		Ref: entry.Ref, UID: entry.UID, Origin: entry.Origin, Digest: entry.Digest, Fingerprint: entry.Fingerprint, Summary: entry.Summary,
-		Grants: desired.Grants, Optional: desired.Optional, Transient: desired.Transient,
+		First: desired.First, Optional: desired.Optional, Transient: desired.Transient, Once: desired.Once,
 	}
 	return nil
 }

@@ -24,6 +24,11 @@ func (d *decider) conclude() Decision {
 		}
 	}
 	d.weighGaps(&decision)
+	for _, n := range d.nodes {
+		if n.goes && n.Caveat != "" {
+			decision.Notes = append(decision.Notes, n.String()+" "+n.Caveat+".")
+		}
+	}
 	return decision
 }
 
@@ -31,6 +36,9 @@ func (d *decider) verdict(n *node) (Verdict, bool) {
 	v := Verdict{Object: n.Object, Origin: n.origin, Reason: n.why, ours: n.applied(), listed: n.applied() && n.bequest == nil && n.entry.listed()}
 	if n.entry != nil && n.bequest == nil && (v.Origin == "" || n.applied()) {
 		v.Origin = n.entry.Origin
+	}
+	if n.dependent {
+		v.Origin = Dependent
 	}
 	container := d.byRef[n.Container]
 	gone := d.goneParts(n)
@@ -40,7 +48,7 @@ func (d *decider) verdict(n *node) (Verdict, bool) {
 	case n.goes:
 		v.Action = Delete
 		v.OnContent = len(n.Parts) > 0 && !n.applied() && !d.cleared(container)
-	case n.stay == Postpone && (!n.IsContainer || !n.applied()):
+	case n.stay == Postpone && (!n.IsContainer || !n.applied()), n.stay == Hold && !n.applied() && !n.Data:
 		v.Action, v.Reason = Leave, n.stayWhy
 	case n.stay == Leave && n.applied():
 		v.Action, v.Reason = Keep, n.stayWhy

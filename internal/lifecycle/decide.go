@@ -36,6 +36,7 @@ type decider struct {
 	Situation
 	graph
 	changed bool
+	dooms   int
 }
 
 func (d *decider) updating() bool { return d.Retained != nil }
@@ -59,7 +60,13 @@ func (d *decider) applyTable() {
 
 // cleared reports whether a container's content goes. The container itself may stay for a survivor.
 func (d *decider) cleared(n *node) bool {
-	return n != nil && n.applied() && !n.unclear && !n.sheltered && n.stay != Release && !d.Retained[n.Ref]
+	if n == nil || n.unclear || n.sheltered || n.stay == Release {
+		return false
+	}
+	if n.applied() {
+		return !d.Retained[n.Ref]
+	}
+	return n.aimed && n.Protected == "" && n.OptsOut == "" && n.stay != Leave
 }
 
 func (d *decider) ownsContent(container *node) bool {
@@ -72,7 +79,7 @@ func (d *decider) ownsContent(container *node) bool {
 // spread works out what goes, given what is known to stay.
 func (d *decider) spread() {
 	for _, n := range d.nodes {
-		n.goes, n.origin, n.why = false, "", ""
+		n.aimed, n.goes, n.origin, n.why = false, false, "", ""
 	}
 	if d.Policy.Mode == Orphan {
 		return
@@ -89,30 +96,61 @@ func (d *decider) spread() {
 			d.doom(n, n.entry.Origin, "gone")
 		}
 	}
-	for _, n := range d.nodes {
-		if container := d.byRef[n.Container]; d.cleared(container) && d.ownsContent(container) {
-			d.doomStranger(n, Derived, "in "+container.String())
-		}
-	}
-	// Dependents come after all that is derived, and before loose configuration, which they may own.
-	for _, n := range d.nodes {
-		if why := d.dependence(n); why != "" && n.origin == "" {
-			if d.Policy.Mode == Cascade {
-				d.doom(n, Dependent, why)
-			} else if n.stay == "" {
-				n.origin, n.why = Dependent, why
+	// Dependents come after all that is derived, and before loose configuration, which they may own
+	// or have been delivered. Each of these can bring more namespaces, CRDs and deliverers.
+	for before := -1; before != d.dooms; {
+		before = d.dooms
+		for _, rule := range []func(*node){d.derive, d.depend, d.sweep} {
+			for _, n := range d.nodes {
+				rule(n)
+			}
+			if d.dooms != before {
+				break
 			}
 		}
 	}
-	for _, n := range d.nodes {
-		if container := d.byRef[n.Container]; d.cleared(container) {
-			d.doomStranger(n, Derived, "loose in "+container.String())
+}
+
+func (d *decider) derive(n *node) {
+	if container := d.byRef[n.Container]; d.cleared(container) && container.applied() && d.ownsContent(container) {
+		d.doomStranger(n, Derived, "in "+container.String())
+	}
+	if definition := d.byRef[n.Definition]; d.Driver.OwnsInstances && definition != nil && definition.applied() && definition.reachable() {
+		d.doomStranger(n, Derived, "of a kind that "+definition.String()+" defines")
+	}
+	for _, deliverer := range n.deliverers {
+		if definition := d.byRef[deliverer.Definition]; n.Component && deliverer.goes && definition != nil && definition.reachable() {
+			d.doomStranger(n, Derived, "part of the engine, which "+deliverer.String()+" manages")
 		}
 	}
-	for _, n := range d.nodes {
-		if gone := d.goneParts(n); len(gone) > 0 && len(gone) == len(n.Parts) && n.Manager == "" {
-			d.doomStranger(n, Derived, "refers only to "+gone[0].Container.String())
+}
+
+// reachable reports whether a definition goes, or stays only because a survivor needs it.
+func (n *node) reachable() bool { return n.goes || (n.stay == Keep && !n.explicit) }
+
+func (d *decider) depend(n *node) {
+	why := d.dependence(n)
+	switch {
+	case why == "" || n.origin != "":
+	case d.Policy.Mode == Cascade:
+		d.doom(n, Dependent, why)
+	case n.stay == "":
+		n.origin, n.why = Dependent, why
+	}
+}
+
+func (d *decider) sweep(n *node) {
+	originIn := func(container *node) Origin {
+		if container.origin == Dependent {
+			return Dependent
 		}
+		return Derived
+	}
+	if container := d.byRef[n.Container]; d.cleared(container) {
+		d.doomStranger(n, originIn(container), "loose in "+container.String())
+	}
+	if gone := d.goneParts(n); len(gone) > 0 && len(gone) == len(n.Parts) && n.Manager == "" {
+		d.doomStranger(n, originIn(d.byRef[gone[0].Container]), "refers only to "+gone[0].Container.String())
 	}
 }
 
@@ -123,6 +161,10 @@ func (d *decider) doomStranger(n *node, origin Origin, why string) {
 }
 
 func (d *decider) doom(n *node, origin Origin, why string) {
+	if !n.aimed && n.origin == "" {
+		n.aimed = true
+		d.dooms++
+	}
 	if n.origin != "" || n.stay != "" {
 		return
 	}
@@ -142,6 +184,11 @@ func (d *decider) dependence(n *node) string {
 	if n.applied() || n.ghost {
 		return ""
 	}
+	for _, deliverer := range n.deliverers {
+		if deliverer.goes && n.Peer == "" {
+			return "delivered by " + deliverer.String()
+		}
+	}
 	if definition := d.byRef[n.Definition]; definition != nil && definition.goes && !definition.ghost {
 		return "an instance of " + definition.String()
 	}
@@ -151,7 +198,8 @@ func (d *decider) dependence(n *node) string {
 	if container := d.byRef[n.Container]; n.Work && n.Peer == "" && d.cleared(container) {
 		return "somebody's work in " + container.String()
 	}
-	if n.entry != nil && n.entry.Origin == Dependent && d.Policy.Mode == Cascade && !d.updating() {
+	// Its deliverer is gone, or its finalizer has made it match no longer.
+	if n.entry != nil && n.entry.Origin == Dependent && !d.Retained[n.Ref] && (d.Policy.Mode == Cascade || d.Driver.LeavesDependents) {
 		return "a dependent when this teardown began"
 	}
 	return ""

@@ -9,9 +9,10 @@ type node struct {
 	bequest *Bequest
 	ghost   bool
 
-	owners   []*node
-	children []*node
-	content  []*node
+	owners     []*node
+	children   []*node
+	content    []*node
+	deliverers []*node
 	// strangerOwned is set if it has an owner that is neither surveyed nor recorded.
 	strangerOwned bool
 
@@ -22,9 +23,11 @@ type node struct {
 	reached   bool // would have gone in some round
 	unclear   bool // a container whose strangers' content is to be left alone
 	sheltered bool // a container that is kept for its own sake
+	dependent bool // and left running
 	heir      Mark
 
 	// These are worked out anew in each round.
+	aimed  bool // would go, were it not to stay
 	goes   bool
 	origin Origin
 	why    string
@@ -95,6 +98,11 @@ func (g graph) link(n *node, byUID map[string]*node) {
 			owner.children = append(owner.children, n)
 		} else {
 			n.strangerOwned = true
+		}
+	}
+	for _, uid := range n.DeliveredBy {
+		if deliverer := byUID[uid]; deliverer != nil && deliverer != n {
+			n.deliverers = append(n.deliverers, deliverer)
 		}
 	}
 	if container := g.byRef[n.Container]; container != nil {

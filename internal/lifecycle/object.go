@@ -18,22 +18,33 @@ type Phase int
 
 // The phases, in order.
 const (
-	PhaseAccess     Phase = iota // members' rights, so that nobody refills what is being emptied
-	PhaseDependents              // other people's work, while everything that serves it runs
-	PhaseServed                  // custom resources and load balancers, while their controllers run
-	PhaseAdmission               // webhooks and API services, before their backends
-	PhaseWorkloads               // until their pods are gone: a mounted claim cannot go
-	PhaseStorage                 // claims and volumes
-	PhaseDrivers                 // workloads that may be what removes those volumes
-	PhaseConfig                  // configuration and RBAC, which all of the above may use
-	PhaseContainers              // CRDs and namespaces, whose deletion cannot be taken back
+	PhaseAccess Phase = iota // members' rights and whatever else would refill what is being emptied
+	// PhaseDependents is for other people's work, while everything that serves it runs. That work
+	// has controllers and claims of its own, so it goes through the phases below in the gap up to them.
+	PhaseDependents
+	PhaseServed     Phase = iota + dependentsGap // custom resources and load balancers, while their controllers run
+	PhaseAdmission                               // webhooks and API services, before their backends
+	PhaseWorkloads                               // until their pods are gone: a mounted claim cannot go
+	PhaseStorage                                 // claims and volumes
+	PhaseDrivers                                 // workloads that may be what removes those volumes
+	PhaseConfig                                  // configuration and RBAC, which all of the above may use
+	PhaseContainers                              // CRDs and namespaces, whose deletion cannot be taken back
 )
 
+const dependentsGap = 6
+
+// amongDependents returns the phase that corresponds to p for a dependent.
+func (p Phase) amongDependents() Phase { return max(p, PhaseServed) - PhaseServed + PhaseDependents }
+
 func (p Phase) String() string {
-	return [...]string{
-		"access", "dependents", "custom resources", "admission", "workloads",
-		"storage", "storage drivers", "configuration", "namespaces and CRDs",
-	}[p]
+	switch {
+	case p == PhaseAccess:
+		return "access"
+	case p < PhaseServed:
+		return "dependents"
+	default:
+		return [...]string{"custom resources", "admission", "workloads", "storage", "storage drivers", "configuration", "namespaces and CRDs"}[p-PhaseServed]
+	}
 }
 
 // Mark is what an applied object carries to say whose it is.
@@ -60,8 +71,10 @@ type Object struct {
 	// Provisional is set by an apply that has to be completed later.
 	Provisional bool
 
-	Labels map[string]string
-	Fields map[string]string // the paths that selectors ask for
+	// Annotations holds only those by which delivery tools track and spare objects.
+	Annotations map[string]string
+	Labels      map[string]string
+	Fields      map[string]string // the paths that selectors ask for
 	// HomeNamespace is what a selector's namespace matches on an object that is in none.
 	HomeNamespace string
 
@@ -74,11 +87,12 @@ type Object struct {
 	// held until a later phase is over.
 	Yields bool
 
-	Container  Ref      // its namespace: deleting that deletes this
-	Definition Ref      // its CRD: deleting that deletes this
-	Owners     []string // UIDs: it goes when all of them do
-	Needs      []Ref    // must outlive this, and stay if this does; Container and Definition are implied
-	Parts      []Part   // what it refers to inside containers
+	Container   Ref      // its namespace: deleting that deletes this
+	Definition  Ref      // its CRD: deleting that deletes this
+	Owners      []string // UIDs: it goes when all of them do
+	DeliveredBy []string // UIDs: it is their dependent
+	Needs       []Ref    // must outlive this, and stay if this does; Container and Definition are implied
+	Parts       []Part   // what it refers to inside containers
 
 	IsContainer bool
 	Work        bool // a workload, claim or custom resource, as opposed to loose configuration
@@ -89,7 +103,12 @@ type Object struct {
 	Vital       bool // while it is broken, no container can finish terminating
 	Pinned      bool // annotated to be kept
 	Selected    bool // matched by the driver's Dependents
+	Unmarkable  bool // its site has no place for a Mark, so a pending entry means it by name
+	First       bool // as in Desired; what it owns follows it
+	Component   bool // part of the engine that delivered it, and so no dependent
 
+	Caveat    string // what its deletion leaves behind, out of sight
+	OptsOut   string // why it stays when its deliverer is deleted with its dependents
 	Outlives  string // why it stays when its owner goes
 	Protected string // why it is never deleted
 	// NeverDirectly marks what may go with its container, but is otherwise Protected.

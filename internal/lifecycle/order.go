@@ -27,10 +27,10 @@ func (d *decider) order() ordering {
 	for _, n := range doomed {
 		container := d.byRef[n.Container]
 		o.withContainer[n] = container != nil && container.goes && !container.ghost &&
-			(n.NeverDirectly || n.Furniture || (o.phase[n] == PhaseConfig && len(n.Finalizers) == 0 && !o.orphans[n]))
+			(n.NeverDirectly || n.Furniture || (n.Phase == PhaseConfig && o.phase[n] != PhaseAccess && len(n.Finalizers)+len(n.Needs) == 0 && !o.orphans[n]))
 		for _, owner := range n.owners {
 			// A controller would recreate it, or need it to finalize the owner. Configuration does neither.
-			if owner.goes && !owner.ghost && (basePhase(owner) < PhaseConfig || o.orphans[owner]) {
+			if owner.goes && !owner.ghost && (owner.Phase < PhaseConfig || o.orphans[owner]) {
 				o.after[n] = append(o.after[n], owner)
 			}
 		}
@@ -61,12 +61,19 @@ func (o ordering) raisePhases(doomed []*node) {
 func basePhase(n *node) Phase {
 	switch {
 	case n.origin == Dependent:
-		return PhaseDependents
-	case n.entry != nil && n.entry.Grants:
+		return n.Phase.amongDependents()
+	case goesFirst(n, 0):
 		return PhaseAccess
 	default:
 		return n.Phase
 	}
+}
+
+// goesFirst reports whether n or an ancestor is First: a controller has stopped only when its pods have.
+func goesFirst(n *node, depth int) bool {
+	const deepest = 4 // owners can form a ring
+	return n.First || (n.entry != nil && n.entry.First) ||
+		(depth < deepest && !n.Data && slices.ContainsFunc(n.owners, func(owner *node) bool { return goesFirst(owner, depth+1) }))
 }
 
 // orphanOwnersOf protects a survivor from the garbage collector. Every doomed ancestor counts: the
@@ -82,6 +89,7 @@ func (o ordering) orphanOwnersOf(n *node) {
 
 func (o ordering) fill(v *Verdict, n *node) {
 	v.Phase, v.Orphans, v.WithContainer = o.phase[n], o.orphans[n], o.withContainer[n]
+	v.irreversible = n.Phase == PhaseContainers
 	for _, earlier := range o.after[n] {
 		if !o.withContainer[earlier] {
 			v.After = append(v.After, earlier.UID)
@@ -113,7 +121,7 @@ func (d Decision) Wave(stepsAside func(*Verdict) Phase) []Verdict {
 		case !v.isTask(), v.Phase > front:
 		case len(v.After) == 0:
 			wave = append(wave, *v)
-		case v.Phase < PhaseContainers:
+		case !v.irreversible:
 			tangled = append(tangled, *v)
 		}
 	}

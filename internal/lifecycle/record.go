@@ -76,13 +76,14 @@ type Entry struct {
 	Digest      string `json:"digest,omitempty"`      // of what was applied
 	Fingerprint string `json:"fingerprint,omitempty"` // of the object just after that
 	Summary     string `json:"summary,omitempty"`
-	Grants      bool   `json:"grants,omitempty"`
+	First       bool   `json:"first,omitempty"`
 	// Held marks an object that is no longer desired, and stays until destroy.
 	Held bool `json:"held,omitempty"`
-	// Hook marks the object of a hook. Optional and Transient are as in Desired.
+	// Hook marks the object of a hook. Optional, Transient and Once are as in Desired.
 	Hook      bool `json:"hook,omitempty"`
 	Optional  bool `json:"optional,omitempty"`
 	Transient bool `json:"transient,omitempty"`
+	Once      bool `json:"once,omitempty"`
 
 	// Owners and Kept are evidence that a teardown destroys as it goes, so it writes them down first.
 	Owners []string `json:"owners,omitempty"`
@@ -103,7 +104,7 @@ type Bequest struct {
 func (e Entry) applied() bool { return e.Origin == Created || e.Origin == Adopted }
 
 // listed reports whether the object shows in a plan.
-func (e Entry) listed() bool { return e.applied() && !e.Held && !e.Hook && !e.Optional }
+func (e Entry) listed() bool { return e.applied() && !e.Held && !e.Hook && !e.Optional && !e.Once }
 
 // Shown is the entry's value in a plan.
 func (e Entry) Shown() string { return shown(e.Summary, e.Digest) }
@@ -121,7 +122,7 @@ func (r *Record) is(entry Entry, object *Object) bool {
 	if entry.UID != "" {
 		return entry.UID == object.UID
 	}
-	return object.Mark.Stamp == r.Stamp
+	return object.Mark.Stamp == r.Stamp || object.Unmarkable
 }
 
 // Digest identifies content without revealing it.

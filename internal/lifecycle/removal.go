@@ -28,9 +28,9 @@ func (t *teardown) stepsAside(v *Verdict) Phase {
 	a := t.attempts[v.UID]
 	switch {
 	case a != nil && errors.Is(a.err, ErrGateDown):
-		return PhaseAdmission // the dead webhook may be one that this teardown removes
+		return v.level(PhaseAdmission) // the dead webhook may be one that this teardown removes
 	case v.Yields && v.Terminating() && time.Since(t.terminatingSince(v)) > *t.resource.Policy.FinalizerGrace:
-		return PhaseDrivers
+		return v.level(PhaseDrivers)
 	default:
 		return v.Phase
 	}
@@ -73,9 +73,9 @@ func (t *teardown) terminatingSince(v *Verdict) time.Time {
 	return v.TerminatingSince
 }
 
-func (t *teardown) remove(ctx context.Context, wave []Verdict) {
+func (t *teardown) remove(ctx context.Context, wave []Verdict) error {
 	if len(wave) == 0 {
-		return
+		return nil
 	}
 	t.logf(ctx, "%s: removing %s (%s)", t.resource.ID, count(len(wave), "object"), wave[0].Phase)
 	errs := Each(wave, func(v Verdict) error {
@@ -90,22 +90,31 @@ func (t *teardown) remove(ctx context.Context, wave []Verdict) {
 			a.accepted = time.Now()
 			t.regrown[v.Ref]++
 		}
+		if errors.Is(err, ErrFinal) {
+			return wrap(err, "delete", v.Ref)
+		}
 	}
+	return nil
 }
 
 func (t *teardown) stripFinalizers(ctx context.Context, decision Decision) {
-	policy := t.resource.Policy
-	if len(policy.RemoveFinalizers) == 0 {
+	policy, own := t.resource.Policy, Policy{RemoveFinalizers: t.resource.Driver.Finalizers}
+	if len(policy.RemoveFinalizers)+len(own.RemoveFinalizers) == 0 {
 		return
+	}
+	removable := func(v *Verdict) []string {
+		if time.Since(t.terminatingSince(v)) < *policy.FinalizerGrace {
+			return own.removable(v.Finalizers)
+		}
+		return append(own.removable(v.Finalizers), policy.removable(v.Finalizers)...)
 	}
 	overdue := slices.DeleteFunc(decision.With(Delete), func(v Verdict) bool {
 		a := t.attempts[v.UID]
-		return !v.Terminating() || len(policy.removable(v.Finalizers)) == 0 ||
-			time.Since(t.terminatingSince(&v)) < *policy.FinalizerGrace || (a != nil && time.Now().Before(a.retryAt))
+		return !v.Terminating() || len(removable(&v)) == 0 || (a != nil && time.Now().Before(a.retryAt))
 	})
 	errs := Each(overdue, func(v Verdict) error {
-		t.logf(ctx, "%s: removing finalizers %q from %s", t.resource.ID, policy.removable(v.Finalizers), v.Ref)
-		return t.Sites[v.Site].RemoveFinalizers(ctx, v.Object, policy.removable(v.Finalizers))
+		t.logf(ctx, "%s: removing finalizers %q from %s", t.resource.ID, removable(&v), v.Ref)
+		return t.Sites[v.Site].RemoveFinalizers(ctx, v.Object, removable(&v))
 	})
 	for i, err := range errs {
 		t.note(ctx, &overdue[i], err)

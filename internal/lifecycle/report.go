@@ -154,6 +154,12 @@ func (t *teardown) unfinished(ctx context.Context, last Decision, cause error) e
 	if len(last.Blockers) > 0 {
 		return blockedFailure(id, "is still blocked "+ending(ctx, t.began), last.Blockers, t.touched())
 	}
+	if len(t.armed) > 0 {
+		return &Failure{
+			Summary: fmt.Sprintf("%s is not gone %s: %s not safe to delete", id, ending(ctx, t.began), countIs(len(t.armed))),
+			Detail:  Table(t.armed) + "\nDeleting them now could take workloads along, so the teardown waits. " + t.wayOut(nil),
+		}
+	}
 	holders := last.Wave(t.stepsAside)
 	// A terminating namespace is only the symptom when something in it is held.
 	inner := slices.DeleteFunc(slices.Clone(holders), func(v Verdict) bool { return v.IsContainer && v.Terminating() })

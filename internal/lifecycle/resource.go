@@ -33,6 +33,31 @@ type Driver struct {
 	// Requires lists the ids of resources that cannot go before this one. They must be Requirable.
 	Requires   []string
 	Requirable bool
+
+	// OwnsInstances makes the instances of its CRDs derived, whoever made them.
+	OwnsInstances bool
+	// Finalizers are its own controllers', as globs. They are stripped from what goes, without grace.
+	Finalizers []string
+
+	// The functions are optional.
+
+	// Find returns objects that another site has made for the resource, to be treated as recorded.
+	Find func(context.Context, *Record) ([]Entry, error)
+	// Trace returns what the objects have delivered, which makes that their dependent.
+	Trace func(context.Context, []Object) ([]Delivery, error)
+	// Adjust corrects what a site has said of an object.
+	Adjust func(*Object)
+	// Disarm keeps doomed objects from deleting or recreating anything, and returns why some still
+	// could. It runs before every wave, and no delete is sent until it returns none.
+	Disarm func(context.Context, Decision) (map[Ref]string, error)
+}
+
+// Delivery is one line of an inventory.
+type Delivery struct {
+	Ref
+	By string // UID of the deliverer
+	// Confirms reports whether the live object of that name is the one that was delivered.
+	Confirms func(*Object) bool
 }
 
 // Bundle is what one apply is to bring about.
@@ -43,6 +68,8 @@ type Bundle struct {
 	// Inherited are objects of a tool that is being taken over. They are adopted if they exist,
 	// and, unless they are desired or hooks, pruned.
 	Inherited []Entry
+	// Awaited are objects that something else makes for the resource, and that must be ready too.
+	Awaited []Ref
 	// Finally runs when all else has succeeded. It must be idempotent.
 	Finally func(context.Context) error
 	// RememberFirst is added to the record's Memory before any change, and Remember on success.
@@ -77,13 +104,17 @@ type Desired struct {
 	// Revision does the same for content that may differ each time it is produced.
 	Revision string `json:"-"`
 
-	// Grants marks members' access, which a teardown revokes first.
-	Grants bool `json:"-"`
+	// First marks what would refill or recreate the rest, so that a teardown removes it before that:
+	// members' access, a GitOps engine's controllers.
+	First bool `json:"-"`
 	// Optional marks a namespace that is created if it is missing, and otherwise only used. Since
 	// another resource of the run may settle which, it does not show in a plan.
 	Optional bool `json:"-"`
 	// Transient marks an object that deletes itself when it is done, and is then not missing.
 	Transient bool `json:"-"`
+	// Once marks an object that is left to somebody else as soon as it is applied. It stays in the
+	// record until destroy, and does not show in a plan.
+	Once bool `json:"-"`
 	// AcceptsLoss lets an upgrade drop fields from other people's objects.
 	AcceptsLoss bool `json:"-"`
 	// Supersedes names the tools whose fields on the object become ours.
@@ -120,7 +151,7 @@ func (b Bundle) undesired() []Entry {
 func (b Bundle) retained(record *Record) map[Ref]bool {
 	retained := b.desiredRefs()
 	for _, entry := range record.Entries {
-		if entry.Hook {
+		if entry.Hook || entry.Once {
 			retained[entry.Ref] = true
 		}
 	}

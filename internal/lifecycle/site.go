@@ -13,6 +13,8 @@ var (
 	ErrNoRecord = errors.New("no such record")
 	// ErrUnreachable means that the site gave no answer at all. A refusal is an answer.
 	ErrUnreachable = errors.New("unreachable")
+	// ErrFinal marks a refusal that no retry will change.
+	ErrFinal = errors.New("refused")
 	// ErrGateDown means that an admission webhook could not be called.
 	ErrGateDown = errors.New("an admission webhook does not answer")
 )
@@ -41,6 +43,9 @@ type Scope struct {
 	Selectors []Selector
 	// Dependents are to be searched for everywhere.
 	Dependents []Selector
+	// Trace is the driver's. With Cascades, what it finds may be deleted, and is a root in its turn.
+	Trace    func(context.Context, []Object) ([]Delivery, error)
+	Cascades bool
 	// Strangers is set if other people's work in a container matters to the decision.
 	Strangers bool
 	// Fresh forbids answers from a cache wherever they guard a container's deletion.
@@ -86,6 +91,7 @@ type Site interface {
 	// Complete finishes an apply whose result was Provisional, once the rest is ready.
 	Complete(ctx context.Context, desired Desired, mark Mark, current *Object) (Object, error)
 	// Unready says, of each object that is not ready, why. It fails if one never will be.
+	// An object without a UID is one that may not exist yet.
 	Unready(ctx context.Context, objects []Object) (map[Ref]string, error)
 
 	// Delete starts the object's deletion. An object that is gone or replaced is no error.

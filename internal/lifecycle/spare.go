@@ -88,11 +88,14 @@ func (d *decider) spareIfUnsafe(n *node) {
 		d.stay(n, Keep, n.Protected)
 	case n.goes && n.Outlives != "" && !n.applied():
 		d.stay(n, Leave, n.Outlives)
+	case n.goes && n.origin == Dependent && n.OptsOut != "":
+		d.stay(n, Keep, n.OptsOut)
 	case n.goes && d.updating() && n.Data && belongsToRecord(n):
 		d.stay(n, Hold, "a claim stays until destroy")
-	case n.origin == Dependent && d.updating() && d.byRef[n.Definition] != nil && d.byRef[n.Definition].goes:
+	case n.origin == Dependent && d.updating() && d.byRef[n.Definition] != nil && d.byRef[n.Definition].goes && d.byRef[n.Definition].applied():
 		d.stay(d.byRef[n.Definition], Hold, "in use by "+n.String())
-	case n.origin == Dependent && !n.goes && d.Driver.LeavesDependents:
+	case n.origin == Dependent && !n.goes && d.Driver.LeavesDependents && n.Peer == "":
+		n.dependent = true
 		d.stay(n, Leave, n.why)
 	case n.Peer != "" && n.origin == "" && d.cleared(container):
 		d.stay(n, Postpone, "belongs to "+n.Peer)

@@ -99,6 +99,7 @@ func (x *examiner) scopes(fresh bool) map[string]*Scope {
 	scopeOf := func(site string) *Scope {
 		if scopes[site] == nil {
 			scopes[site] = &Scope{Selectors: selectors, Strangers: !x.resource.Driver.OwnsContent, Fresh: fresh}
+			scopes[site].Trace, scopes[site].Cascades = x.resource.Driver.Trace, policy.Mode == Cascade
 		}
 		return scopes[site]
 	}
@@ -116,6 +117,9 @@ func (x *examiner) scopes(fresh bool) map[string]*Scope {
 }
 
 func (x *examiner) decide(ctx context.Context, fresh bool) (Decision, error) {
+	if err := x.find(ctx); err != nil {
+		return Decision{}, err
+	}
 	var survey Survey
 	for name, scope := range x.scopes(fresh) {
 		if _, err := x.site(name); err != nil {
@@ -129,6 +133,9 @@ func (x *examiner) decide(ctx context.Context, fresh bool) (Decision, error) {
 	}
 	for i := range survey.Objects {
 		survey.Objects[i].Peer = x.peers.holder(ctx, &survey.Objects[i])
+		if adjust := x.resource.Driver.Adjust; adjust != nil {
+			adjust(&survey.Objects[i])
+		}
 	}
 	if err := ctx.Err(); err != nil {
 		return Decision{}, err // or what was cut short would pass for gaps
@@ -140,6 +147,23 @@ func (x *examiner) decide(ctx context.Context, fresh bool) (Decision, error) {
 	})
 	decision.Blockers = append(decision.Blockers, blockers...)
 	return decision, err
+}
+
+// find adds to the record what the driver finds, until a teardown has begun and written that down.
+func (x *examiner) find(ctx context.Context) error {
+	if x.resource.Driver.Find == nil || x.started || x.resource.Policy.Mode == Orphan {
+		return nil
+	}
+	found, err := x.resource.Driver.Find(ctx, x.record)
+	entries := x.record.byRef()
+	for _, entry := range found {
+		// An update has no use for what only a destroy would delete.
+		if _, recorded := entries[entry.Ref]; !recorded && (x.retained == nil || !entry.applied()) {
+			entries[entry.Ref] = entry
+		}
+	}
+	x.record.setEntries(entries)
+	return err
 }
 
 // requirers returns the resources that cannot do without this one. They block a teardown's start.

@@ -18,6 +18,7 @@ type teardown struct {
 
 	attempts  map[string]*attempt // by UID
 	regrown   map[Ref]int         // how many objects of this name were deleted
+	armed     map[Ref]string      // what the driver could not disarm yet, and why
 	recreated map[Ref]Rehearsal   // what goes only to make way for its successor
 	inherited map[string]bool     // the bequests that the last decision knew of
 }
@@ -77,7 +78,7 @@ func (t *teardown) look(ctx context.Context) (Decision, error) {
 		return decision, err
 	}
 	t.amend(&decision)
-	irreversible := func(v Verdict) bool { return v.Action == Delete && v.Phase == PhaseContainers && t.due(&v) }
+	irreversible := func(v Verdict) bool { return v.Action == Delete && v.irreversible && t.due(&v) }
 	if len(decision.Blockers) == 0 && slices.ContainsFunc(decision.Wave(t.stepsAside), irreversible) {
 		decision, err = t.decide(ctx, true)
 		t.amend(&decision)
@@ -117,15 +118,20 @@ func (t *teardown) step(ctx context.Context, decision Decision) (done bool, err 
 			return false, err
 		}
 	}
+	if disarm := t.resource.Driver.Disarm; disarm != nil && remaining > 0 {
+		if t.armed, err = disarm(ctx, decision); err != nil || len(t.armed) > 0 {
+			return false, err
+		}
+	}
 	if next != nil {
 		return false, t.take(ctx, next)
 	}
 	if remaining == 0 {
 		return t.finish(ctx, decision)
 	}
-	t.remove(ctx, wave)
+	err = t.remove(ctx, wave)
 	t.stripFinalizers(ctx, decision)
-	return false, nil
+	return false, err
 }
 
 // blocked returns nil for as long as the blockers may clear by themselves.
@@ -150,31 +156,14 @@ func (t *teardown) touched() bool { return len(t.attempts)+len(t.record.Done) > 
 // writeAhead records what the coming deletes would otherwise make unknowable.
 func (t *teardown) writeAhead(ctx context.Context, decision Decision) error {
 	entries := t.record.byRef()
-	changed := false
+	changed := !t.started && t.resource.Driver.Find != nil
 	if t.retained == nil && t.record.Progress != Destroying {
 		t.record.Progress, changed = Destroying, true
 	}
 	for i := range decision.Verdicts {
 		v := &decision.Verdicts[i]
-		entry, recorded := entries[v.Ref]
-		kept := v.Action == Keep && v.Explicit
-		switch {
-		case v.Action != Delete && v.Action != Hold && !kept, v.ours && !recorded, !v.ours && entry.applied():
-			continue
-		case v.ours:
-		case v.Action == Hold && v.Data: // its owner is about to go, so it needs an entry of its own
-			entry = Entry{Ref: v.Ref, Origin: Created, Held: true}
-		case v.Action == Hold:
-			continue
-		case v.Origin == Dependent:
-			entry = Entry{Ref: v.Ref, Origin: Dependent, Owners: v.Owners}
-		case v.OnContent, v.WithContainer && len(v.Owners) == 0:
-			continue // the container's own entry is their evidence
-		default:
-			entry = Entry{Ref: v.Ref, Origin: Derived, Owners: v.Owners}
-		}
-		entry.UID, entry.Kept = v.UID, kept
-		if old := entries[v.Ref]; old.UID != entry.UID || old.Kept != entry.Kept || old.Origin != entry.Origin {
+		old := entries[v.Ref]
+		if entry, ok := evidence(v, old); ok && (old.UID != entry.UID || old.Kept != entry.Kept || old.Origin != entry.Origin) {
 			entries[v.Ref], changed = entry, true
 		}
 	}
@@ -183,6 +172,29 @@ func (t *teardown) writeAhead(ctx context.Context, decision Decision) error {
 	}
 	t.record.setEntries(entries)
 	return t.save(ctx, t.record)
+}
+
+// evidence returns the entry by which a later try can still reach the verdict, if it needs one.
+func evidence(v *Verdict, recorded Entry) (Entry, bool) {
+	entry := Entry{Ref: v.Ref, UID: v.UID, Origin: Derived, Owners: v.Owners, Kept: v.Action == Keep && v.Explicit}
+	switch {
+	case v.ours:
+		recorded.UID, recorded.Kept = v.UID, entry.Kept
+		return recorded, recorded.applied() // a bequest has no entry
+	case v.Action == Delete && v.Component && v.Origin == Derived && len(v.DeliveredBy) > 0, v.Action == Hold:
+		// What ties it to the resource is about to go, so it needs an entry that stands alone.
+		return Entry{Ref: v.Ref, UID: v.UID, Origin: Created, Held: true}, true
+	case recorded.applied(): // a namesake
+		return entry, false
+	case v.Origin == Dependent:
+		entry.Origin = Dependent
+		return entry, v.Action == Delete || len(v.DeliveredBy) > 0
+	case v.OnContent, v.WithContainer && len(v.Owners) == 0: // the container's own entry is their evidence
+		return entry, false
+	default:
+		entry.First = v.Action == Delete && v.Phase == PhaseAccess
+		return entry, v.Action == Delete || entry.Kept
+	}
 }
 
 func (t *teardown) preserve(ctx context.Context, decision Decision) error {

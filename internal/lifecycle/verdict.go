@@ -38,8 +38,9 @@ type Verdict struct {
 	// Heir is the mark of a record that has objects in a postponed namespace.
 	Heir Mark
 
-	ours   bool // applied or inherited
-	listed bool // in a plan's objects
+	ours         bool // applied or inherited
+	irreversible bool // a namespace or CRD
+	listed       bool // in a plan's objects
 }
 
 // Blocker is a reason why a teardown cannot start or go on.
@@ -96,6 +97,14 @@ func (v *Verdict) releases() bool {
 // preserves reports whether the object would follow its owner unless it is changed first.
 func (v *Verdict) preserves() bool {
 	return v.Action == Keep && v.Explicit && v.Passive && v.Outlives == ""
+}
+
+// level returns a phase as it applies to this object, which may be among the dependents.
+func (v *Verdict) level(phase Phase) Phase {
+	if v.Phase >= PhaseDependents && v.Phase < PhaseServed {
+		return phase.amongDependents()
+	}
+	return phase
 }
 
 // awaited reports whether the object is only waited for, and not deleted by us.

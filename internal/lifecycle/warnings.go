@@ -22,7 +22,7 @@ func (d Decision) Warnings(subject string) []Warning {
 	})
 	if len(extra) > 0 {
 		warnings = append(warnings, Warning{
-			Summary: fmt.Sprintf("%s also deletes or trims %s", subject, count(len(extra), "object")),
+			Summary: fmt.Sprintf("%s also deletes or trims %s", subject, countWithDelivered(extra)),
 			Detail:  verdictTable(extra) + "\nprune.keep spares objects, and prune.refuse_if stops the teardown.",
 		})
 	}
@@ -33,7 +33,7 @@ func (d Decision) leftovers(leaves, subject string) []Warning {
 	var warnings []Warning
 	if survivors := d.Survivors(); len(survivors) > 0 {
 		warnings = append(warnings, Warning{
-			Summary: fmt.Sprintf("%s %s", leaves, count(len(survivors), "object")),
+			Summary: fmt.Sprintf("%s %s", leaves, countWithDelivered(survivors)),
 			Detail:  verdictTable(survivors),
 		})
 	}
@@ -43,11 +43,24 @@ func (d Decision) leftovers(leaves, subject string) []Warning {
 	return warnings
 }
 
+func countWithDelivered(verdicts []Verdict) string {
+	text, delivered := count(len(verdicts), "object"), 0
+	for i := range verdicts {
+		if v := &verdicts[i]; len(v.DeliveredBy) > 0 && v.Origin != Derived && !v.ours {
+			delivered++
+		}
+	}
+	if delivered > 0 {
+		text += ", among them " + count(delivered, "delivered workload")
+	}
+	return text
+}
+
 // farewell repeats what stayed although nobody asked for it: a saved plan or a replacement may
 // never have shown that.
 func (t *teardown) farewell(last Decision) []Warning {
 	last.Verdicts = slices.DeleteFunc(slices.Clone(last.Verdicts), func(v Verdict) bool {
-		return v.Protected == "" && (v.Action == Keep || v.Action == Release)
+		return v.Protected == "" && (v.Action == Keep || v.Action == Release || v.Origin == Dependent)
 	})
 	return last.leftovers(t.resource.ID+" left", t.resource.ID)
 }

@@ -92,7 +92,7 @@ func (r *managed) converge(ctx context.Context, l *link, args arguments, plan, s
 		return lifecycle.Outcome{}, lifecycle.Resource{}, fmt.Errorf("read the record of %s: %w", id, err)
 	}
 	env := l.env(args, record, false)
-	target, err := r.session.resource(env, args, claim)
+	target, err := r.session.resource(l, env, args, claim)
 	if err != nil {
 		return lifecycle.Outcome{}, target, err
 	}
@@ -134,9 +134,6 @@ func renderAsPlanned(ctx context.Context, config driver.Config, env driver.Env, 
 			Summary: "The source of " + config.ID() + " has changed since the plan",
 			Detail:  fmt.Sprintf("The plan had %s, and now it is %s. Nothing was changed. Plan again.", planned, digest),
 		}
-	}
-	if rendering.RememberFirst == nil {
-		rendering.RememberFirst = map[string]string{}
 	}
 	rendering.RememberFirst[sourceDigest] = digest
 	return rendering.Bundle, err

@@ -64,12 +64,13 @@ func (a arguments) deadline(ctx context.Context, operation string) (context.Cont
 }
 
 // resource returns the arguments in the engine's terms, but for the desired objects.
-func (s *session) resource(env driver.Env, args arguments, claim string) (lifecycle.Resource, error) {
+func (s *session) resource(l *link, env driver.Env, args arguments, claim string) (lifecycle.Resource, error) {
 	resource := lifecycle.Resource{
 		ID: args.config.ID(), Claim: claim, Recorded: args.policy,
 		Protected: args.DeletionProtection, Adopt: args.Adopt, Wait: args.Wait,
 	}
-	var errs [2]error
+	var errs [3]error
+	errs[2] = s.addSites(l, args.config)
 	resource.Policy, errs[0] = s.policy(resource.ID, args.policy)
 	resource.Driver, errs[1] = args.config.Driver(env)
 	return resource, errors.Join(errs[:]...)
@@ -83,7 +84,7 @@ func (s *session) recordedResource(l *link, record *lifecycle.Record) (lifecycle
 			if err != nil {
 				return lifecycle.Resource{}, fmt.Errorf("the record of %s: %w", record.ID, err)
 			}
-			return s.resource(l.env(args, record, true), args, record.Claim)
+			return s.resource(l, l.env(args, record, true), args, record.Claim)
 		}
 	}
 	return lifecycle.Resource{}, fmt.Errorf("%s is of a type that this release does not have", record.ID)
@@ -99,10 +100,23 @@ func (t resourceType) withWriteOnly(plan, config attributes) attributes {
 func mergeWriteOnly(declared map[string]schema.Attribute, plan, config attributes) attributes {
 	merged := plan.without()
 	for name, attribute := range declared {
-		if attribute.IsWriteOnly() {
-			merged[name] = config[name]
-		} else if nested, ok := attribute.(schema.SingleNestedAttribute); ok && attributesOf(plan[name]) != nil {
-			merged[name] = mergeWriteOnly(nested.Attributes, attributesOf(plan[name]), attributesOf(config[name])).object(plan[name].Type())
+		own, configured := attributesOf(plan[name]), attributesOf(config[name])
+		switch nested := attribute.(type) {
+		case schema.SingleNestedAttribute:
+			if own != nil {
+				merged[name] = mergeWriteOnly(nested.Attributes, own, configured).object(plan[name].Type())
+			}
+		case schema.MapNestedAttribute:
+			for key, element := range own {
+				if attributesOf(element) != nil {
+					own[key] = mergeWriteOnly(nested.NestedObject.Attributes, attributesOf(element), attributesOf(configured[key])).object(element.Type())
+					merged[name] = own.object(plan[name].Type())
+				}
+			}
+		default:
+			if attribute.IsWriteOnly() {
+				merged[name] = config[name]
+			}
 		}
 	}
 	return merged

@@ -10,6 +10,7 @@ import (
 	"slices"
 
 	"github.com/hashicorp/terraform-plugin-framework/diag"
+	"github.com/hashicorp/terraform-plugin-framework/path"
 	"github.com/hashicorp/terraform-plugin-framework/resource"
 
 	"github.com/kubelifecycle/terraform-provider-kubelifecycle/internal/driver"
@@ -67,7 +68,14 @@ func (r *managed) ModifyPlan(ctx context.Context, req resource.ModifyPlanRequest
 	} else {
 		private, _ := json.Marshal(predecessor{p.state.text("id"), p.state.text("claim")})
 		p.diags.Append(resp.Private.SetKey(ctx, predecessorKey, private)...)
-		err = p.update(ctx)
+		for _, name := range r.replacedBy {
+			if !p.plan[name].Equal(p.state[name]) {
+				resp.RequiresReplace = append(resp.RequiresReplace, path.Root(name))
+			}
+		}
+		if len(resp.RequiresReplace) == 0 {
+			err = p.update(ctx)
+		}
 	}
 	report(p.diags, "Cannot plan "+p.args.config.ID(), err)
 	resp.Plan.Raw = p.plan.object(req.Plan.Raw.Type())
@@ -289,7 +297,7 @@ func (p *planner) updateRecord(ctx context.Context, record *lifecycle.Record) er
 // render works out the desired objects, and shows them in the plan.
 func (p *planner) render(ctx context.Context, record, salted *lifecycle.Record, claim string) (lifecycle.Resource, error) {
 	env := p.link.env(p.args, record, true)
-	target, err := p.session.resource(env, p.args, claim)
+	target, err := p.session.resource(p.link, env, p.args, claim)
 	if err != nil {
 		return target, err
 	}
@@ -302,7 +310,7 @@ func (p *planner) render(ctx context.Context, record, salted *lifecycle.Record, 
 	target.Bundle = rendering.Bundle
 	objects, sources := map[string]string{}, map[lifecycle.Ref]string{}
 	for _, desired := range target.Desired {
-		if !desired.Optional {
+		if !desired.Optional && !desired.Once {
 			objects[desired.Key()], sources[desired.Ref] = salted.Shown(desired), desired.Source
 		}
 	}

@@ -26,7 +26,7 @@ func New(version string) func() provider.Provider {
 }
 
 func resourceTypes() []resourceType {
-	return []resourceType{tenantType(), extensionType()}
+	return []resourceType{tenantType(), extensionType(), gitopsType()}
 }
 
 func (p *lifecycleProvider) Metadata(_ context.Context, _ provider.MetadataRequest, resp *provider.MetadataResponse) {
@@ -54,6 +54,7 @@ func (p *lifecycleProvider) Schema(_ context.Context, _ provider.SchemaRequest, 
 		MarkdownDescription: "Fields that replace those of a resource's `prune`, by id: `{ \"tenant/acme\" = { mode = \"orphan\" } }`. " +
 			"A destroy sees only the last applied `prune`, so this is how a stuck one gets a new policy.",
 	}
+	attributes["azure"] = azureAttribute()
 	attributes["concurrency"] = schema.Int64Attribute{
 		Optional: true, Validators: []validator.Int64{int64validator.Between(1, 128)},
 		MarkdownDescription: "Most requests in flight to one cluster, for all resources together. Default `32`.",
@@ -62,7 +63,7 @@ func (p *lifecycleProvider) Schema(_ context.Context, _ provider.SchemaRequest, 
 		Optional:            true,
 		MarkdownDescription: "Set where plans run with a credential that cannot write. Rights are then checked only when applying, still before any change.",
 	}
-	resp.Schema = schema.Schema{Attributes: attributes, MarkdownDescription: "Creates and retires Kubernetes tenants and add-ons, with a `destroy` that can be trusted."}
+	resp.Schema = schema.Schema{Attributes: attributes, MarkdownDescription: "Creates and retires Kubernetes tenants, add-ons and GitOps installs, with a `destroy` that can be trusted."}
 }
 
 func (p *lifecycleProvider) Configure(_ context.Context, req provider.ConfigureRequest, resp *provider.ConfigureResponse) {

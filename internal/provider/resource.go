@@ -1,6 +1,7 @@
 package provider
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -75,7 +76,7 @@ func (r *managed) Read(ctx context.Context, req resource.ReadRequest, resp *reso
 	}
 	var objects map[string]string
 	if err == nil {
-		objects, err = l.Status(ctx, record)
+		objects, err = r.status(ctx, l, state, record)
 	}
 	if err != nil {
 		report(&resp.Diagnostics, summary, err)
@@ -84,6 +85,14 @@ func (r *managed) Read(ctx context.Context, req resource.ReadRequest, resp *reso
 	r.session.ledger.refresh(state.text("claim"), record)
 	state["objects"] = objectsValue(objects)
 	resp.State.Raw = state.object(req.State.Raw.Type())
+}
+
+func (r *managed) status(ctx context.Context, l *link, state attributes, record *lifecycle.Record) (map[string]string, error) {
+	args, err := r.parse(state)
+	if err = cmp.Or(err, r.session.addSites(l, args.config)); err != nil {
+		return nil, err
+	}
+	return l.Status(ctx, record)
 }
 
 // openRecord returns the record of a resource that has state, or nil if the resource is wholly gone.
@@ -120,7 +129,7 @@ func (r *managed) destroy(ctx context.Context, state attributes) ([]lifecycle.Wa
 	if record == nil {
 		return nil, err
 	}
-	target, err := r.session.resource(l.env(args, record, false), args, state.text("claim"))
+	target, err := r.session.resource(l, l.env(args, record, false), args, state.text("claim"))
 	if err != nil {
 		return nil, err
 	}

@@ -22,6 +22,8 @@ type resourceType struct {
 	description string
 	attributes  map[string]schema.Attribute
 	newConfig   func() driver.Config
+	// replacedBy names the arguments that cannot change in place.
+	replacedBy []string
 	// fillDefaults sets, in a plan, the defaults that depend on other arguments. It is optional.
 	fillDefaults func(config, plan attributes)
 }

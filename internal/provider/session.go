@@ -29,6 +29,7 @@ const (
 // settings are the provider's arguments.
 type settings struct {
 	kube.Connection
+	driver.Connections
 	RecordNamespace string          `json:"record_namespace"`
 	Owner           string          `json:"owner"`
 	ForgetWhen      []string        `json:"forget_when"`
@@ -58,6 +59,7 @@ func newSession(config attributes, getenv func(string) string, userAgent string)
 		return nil, err
 	}
 	s.RecordNamespace, s.Concurrency = cmp.Or(s.RecordNamespace, "kube-system"), cmp.Or(s.Concurrency, 32)
+	s.Azure = s.Azure.WithEnvironment(getenv)
 	var errs [4]error
 	s.Connection, errs[0] = s.WithEnvironment(getenv)
 	s.overrides, errs[1] = lifecycle.ParseOverrides("prune_overrides", s.PruneOverrides)
@@ -81,7 +83,19 @@ type link struct {
 }
 
 func (l *link) env(args arguments, record *lifecycle.Record, planning bool) driver.Env {
-	return driver.Env{Cluster: l.cluster, Engine: l.Engine, Record: record, Planning: planning, Adopt: args.Adopt}
+	return driver.Env{Cluster: l.cluster, Record: record, Planning: planning, Adopt: args.Adopt}
+}
+
+// addSites gives the link the sites that a resource has beside its cluster.
+func (s *session) addSites(l *link, config driver.Config) error {
+	l.Sites = map[string]lifecycle.Site{lifecycle.Home: l.cluster}
+	sited, ok := config.(driver.Sited)
+	if !ok {
+		return nil
+	}
+	sites, err := sited.Sites(s.Connections)
+	maps.Copy(l.Sites, sites)
+	return err
 }
 
 // connect opens the cluster that a resource's cluster argument names, or else the provider's.

@@ -43,7 +43,7 @@ func (c *Config) addMember(ctx context.Context, env driver.Env, set *driver.Set,
 	}
 	// The tenant's own accounts may be those of operators, which need their rights to finalize.
 	for i := first; i < len(set.Desired); i++ {
-		set.Desired[i].Grants = member.Kind != rbacv1.ServiceAccountKind || (member.Namespace != "" && !slices.Contains(c.Namespaces, member.Namespace))
+		set.Desired[i].First = member.Kind != rbacv1.ServiceAccountKind || (member.Namespace != "" && !slices.Contains(c.Namespaces, member.Namespace))
 	}
 	if err := cmp.Or(errs...); err != nil || !needsClusterRole {
 		return err
