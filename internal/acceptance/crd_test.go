@@ -93,7 +93,7 @@ func TestTheFluxAddonsCRDsUpgradeUnderLiveInstances(t *testing.T) {
 	s.apply(extension("fluxcd", first, `prune = { mode = "cascade" }`), user)
 	s.awaitField("Deployment default/user", "status.readyReplicas", "1")
 	s.stranger(fluxInstances("v1alpha2", "v1beta2")...)
-	installed := s.snapshot()
+	installed := s.settledSnapshot()
 
 	for _, next := range []struct{ number, image, git string }{{"2.1.0", "v1alpha2", "v1beta2"}, {"3.0.2", "v1beta2", "v1"}} {
 		s.apply(extension("fluxcd", version(next.number), `prune = { mode = "cascade" }`), user).has("0 added, 1 changed")
@@ -114,7 +114,7 @@ func TestFluxUpgradesAcrossAMajorVersion(t *testing.T) {
 	s.apply(extension("flux", manifestFile(old), `prune = { mode = "cascade" }`))
 	s.plansNothing()
 	s.stranger(fluxInstances("", "v1beta2")[:2]...)
-	installed := s.snapshot()
+	installed := s.settledSnapshot()
 	s.apply(extension("flux", manifestFile(next), `prune = { mode = "cascade" }`))
 	s.stranger(fluxInstances("", "v1")[:2]...)
 	s.upgradesInPlace(installed, "+ ResourceQuota flux-system/critical-pods-flux-system")

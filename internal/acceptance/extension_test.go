@@ -136,6 +136,17 @@ func TestTheLastRecordOutDeletesASharedNamespace(t *testing.T) {
 	})
 }
 
+func TestAPostponedNamespaceKeepsItsOwnResourcesGuards(t *testing.T) {
+	s := newScene(t)
+	s.apply(tenant("acme", `prune = { keep = [{ kind = "cm", name = "precious" }] }`))
+	guest := s.another()
+	guest.apply(extension("guest", `namespace = "acme"`, manifests(configMap("guest"))))
+	s.run("destroy")
+	s.stranger(configMap("acme/precious"), configMap("acme/loose"))
+	guest.run("destroy")
+	s.differs("+ Namespace acme", "+ ConfigMap acme/precious")
+}
+
 func TestAPostponedNamespaceReturnsToItsReplacedResource(t *testing.T) {
 	s := newScene(t)
 	s.apply(tenant("acme"))
@@ -167,7 +178,7 @@ func TestAnUpgradeKeepsIdentityAndOthersFields(t *testing.T) {
 	s.stranger(namespace("other"))
 	s.remember()
 	s.apply(extension("addon", ignore, manifests(scaler("v1", "a"), clusterRole("stray/role", "[]"), configMap("moving"), tuned(1, 1))))
-	before := s.snapshot()
+	before := s.settledSnapshot()
 	s.patch("ConfigMap default/tuned", `{"metadata":{"finalizers":["example.com/theirs"]},"data":{"tuned":"9","theirs":"x"}}`)
 	s.plansNothing()
 
@@ -185,7 +196,7 @@ func TestImmutableFields(t *testing.T) {
 	s := newScene(t)
 	set, task := statefulSet("db", "Delete"), job("task", "succeeds")
 	s.apply(extension("addon", inAddon, manifests(set, task, deployment("web"), claim("files"), deployment("files", "files"))))
-	before := s.snapshot()
+	before := s.settledSnapshot()
 
 	set, task = strings.Replace(set, "1Mi", "2Mi", 1), strings.Replace(task, `"true"`, `"env"`, 1)
 	web := strings.ReplaceAll(deployment("web"), "app: web", "app: site")

@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -76,6 +77,31 @@ func (r *running) kill() {
 // it learns of that.
 func (s *scene) killAfter(proxy *testcluster.Proxy, matches func(testcluster.Request) bool, args ...string) {
 	s.Helper()
+	if !s.tryToKill(proxy, matches, args...) {
+		s.Fatalf("%q never sent the request to be killed at", args)
+	}
+}
+
+// killAtEachStage destroys again and again, and kills each run at its first write of a new sort.
+// It returns when one has run to its end.
+func (s *scene) killAtEachStage(proxy *testcluster.Proxy, sorts ...*regexp.Regexp) (kills int) {
+	s.Helper()
+	for {
+		var hit atomic.Int32
+		killed := s.tryToKill(proxy, func(r testcluster.Request) bool {
+			i := slices.IndexFunc(sorts, func(sort *regexp.Regexp) bool { return sort.MatchString(r.String()) })
+			return i >= 0 && r.Mutates() && hit.CompareAndSwap(0, int32(i+1)) //nolint:gosec // a handful
+		}, "destroy", "-refresh=false")
+		if !killed {
+			return kills
+		}
+		sorts, kills = slices.Delete(slices.Clone(sorts), int(hit.Load())-1, int(hit.Load())), kills+1
+	}
+}
+
+// tryToKill is killAfter for a run that may instead succeed without sending such a request.
+func (s *scene) tryToKill(proxy *testcluster.Proxy, matches func(testcluster.Request) bool, args ...string) bool {
+	s.Helper()
 	hit, dead := make(chan struct{}), make(chan struct{})
 	var fired atomic.Bool
 	proxy.Intercept(func(r testcluster.Request, w http.ResponseWriter, forward func(http.ResponseWriter)) {
@@ -99,14 +125,15 @@ func (s *scene) killAfter(proxy *testcluster.Proxy, matches func(testcluster.Req
 		case <-dead:
 		}
 	})
-	_ = cli.command.Wait()
+	err := cli.command.Wait()
 	close(dead)
 	killer.Wait()
 	proxy.Intercept(nil)
-	if !fired.Load() {
-		s.Fatalf("%q never sent the request to be killed at:\n%s", args, &cli.printed)
+	if !fired.Load() && err != nil {
+		s.Fatalf("%q: %v\n%s", args, err, &cli.printed)
 	}
 	_ = os.Remove(filepath.Join(s.workspace.Dir, ".terraform.tfstate.lock.info"))
+	return fired.Load()
 }
 
 // justBefore does something once, before the first matching request reaches the server.

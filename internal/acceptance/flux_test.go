@@ -2,6 +2,7 @@ package acceptance
 
 import (
 	"fmt"
+	"net/http"
 	"slices"
 	"strings"
 	"testing"
@@ -43,6 +44,14 @@ syncs = {
 	in.arguments = strings.Replace(in.arguments, "2.0.0", "2.0.1", 1)
 	in.apply(config(gitPassword, 3, "2m"))
 	in.upgradesInPlace(installed, "+ ConfigMap gitops/added")
+
+	// A destroy that is abandoned for an apply leaves no sync suspended.
+	proxy := in.throughProxy()
+	in.write(config(gitPassword, 3, "2m"))
+	in.killAfter(proxy, request(http.MethodPatch, "/kustomizations/tag"), "destroy")
+	in.hasField("Kustomization gitops/tag", "spec.suspend", "true")
+	in.run("apply")
+	in.hasField("Kustomization gitops/tag", "spec.suspend", "false")
 	in.destroysAll()
 }
 

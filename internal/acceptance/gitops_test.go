@@ -2,7 +2,7 @@ package acceptance
 
 import (
 	"fmt"
-	"net/http"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -129,16 +129,14 @@ func (c gitopsScenario) run(in *install) {
 	if c.dead {
 		in.killControllers()
 	}
-	running, survived := in.snapshot(), in.survive(workloads...)
+	running, survived := in.settledSnapshot(), in.survive(workloads...)
 
-	if c.killings {
-		for _, stage := range []func(testcluster.Request) bool{
-			request(http.MethodPatch, "/nested"), deleteOf("controller"), deleteOf("/nested"), deleteOf("customresourcedefinitions/"), deleteOf("/namespaces/" + in.namespace + "$"),
-		} {
-			in.killAfter(proxy, stage, "destroy", "-refresh=false")
-		}
+	var printed output
+	if !c.killings {
+		printed = in.run("destroy")
+	} else if kills := in.killAtEachStage(proxy, gitopsStages...); kills < 3 {
+		in.Fatalf("killed only %d times", kills)
 	}
-	printed := in.run("destroy")
 	c.check(in, printed, running, survived, workloads)
 }
 
@@ -179,11 +177,13 @@ func (c gitopsScenario) check(in *install, printed output, running testcluster.S
 	in.must(unless(in.arm == nil || len(in.arm.keys()) == 0, "Azure still has resources"))
 }
 
-// deleteOf matches the delete of a path that has the text, in which $ is the end.
-func deleteOf(text string) func(testcluster.Request) bool {
-	return func(r testcluster.Request) bool {
-		return r.Method == http.MethodDelete && strings.Contains(r.Path+"$", text)
-	}
+// gitopsStages are: disarming, controllers, workloads, the engine's objects, its CRDs and namespace.
+var gitopsStages = []*regexp.Regexp{
+	regexp.MustCompile(`^PATCH .*/(kustomizations|applications)/`),
+	regexp.MustCompile(`^DELETE .*/(deployments|statefulsets)/.*controller$`),
+	regexp.MustCompile(`^DELETE .*/(deployments/web|namespaces/shop)$`),
+	regexp.MustCompile(`^DELETE .*/(kustomizations|applications|applicationsets)/`),
+	regexp.MustCompile(`^DELETE .*/customresourcedefinitions/`),
 }
 
 func (in *install) awaitInventory(owner string) {

@@ -171,7 +171,7 @@ func (s *scene) apply(resources ...string) output {
 // refused runs a command that must fail and change nothing.
 func (s *scene) refused(args ...string) output {
 	s.Helper()
-	before := s.snapshot()
+	before := s.settledSnapshot()
 	printed := s.fails(args...)
 	if diff := before.Diff(s.snapshot()); len(diff) > 0 {
 		s.Fatalf("%q was refused, but changed %q\n%s", args, diff, printed.text)
@@ -225,23 +225,23 @@ func (s *scene) snapshot() testcluster.Snapshot {
 	return snapshot
 }
 
-// remember takes the snapshot that later ones are compared with, once controllers have had their say.
-func (s *scene) remember() {
+// remember takes the snapshot that later ones are compared with.
+func (s *scene) remember() { s.Helper(); s.before = s.settledSnapshot() }
+
+// settledSnapshot waits until controllers have furnished every namespace.
+func (s *scene) settledSnapshot() (snapshot testcluster.Snapshot) {
 	s.Helper()
-	s.before = s.snapshot()
 	s.eventually(func() error {
-		var missing []string
-		for name := range s.before {
-			if namespace, ok := strings.CutPrefix(name, "Namespace "); ok {
-				missing = append(missing, "ServiceAccount "+namespace+"/default", "ConfigMap "+namespace+"/kube-root-ca.crt")
+		snapshot = s.snapshot()
+		for name := range snapshot {
+			namespace, ok := strings.CutPrefix(name, "Namespace ")
+			if ok && (snapshot["ServiceAccount "+namespace+"/default"].UID == "" || snapshot["ConfigMap "+namespace+"/kube-root-ca.crt"].UID == "") {
+				return fmt.Errorf("%s is not furnished", name)
 			}
-		}
-		if missing = slices.DeleteFunc(missing, func(name string) bool { return s.before[name].UID != "" }); len(missing) > 0 {
-			s.before = s.snapshot()
-			return fmt.Errorf("%q are missing", missing)
 		}
 		return nil
 	})
+	return snapshot
 }
 
 // differs checks, with no grace period, that the whole cluster differs from the remembered snapshot
@@ -366,7 +366,7 @@ func (s *scene) awaitField(name, path, want string) {
 // survive returns a check that the objects still have their UIDs, and are free of the provider's marks.
 func (s *scene) survive(names ...string) func() {
 	s.Helper()
-	then := s.snapshot()
+	then := s.settledSnapshot()
 	return func() {
 		s.Helper()
 		now := s.snapshot()

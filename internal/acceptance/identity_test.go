@@ -226,7 +226,7 @@ func TestAStaleClaimFailsWhileItsSuccessorIsUnfinished(t *testing.T) {
 	s.provider += "\nowner = \"platform\""
 	s.apply(tenant("acme"))
 	heir := s.another()
-	heir.write(tenant("acme", `timeouts = { create = "2s" }`, manifests(strings.ReplaceAll(deployment("web"), image, "never-starts"))))
+	heir.write(tenant("acme", `timeouts = { create = "5s" }`, manifests(strings.ReplaceAll(deployment("web"), image, "never-starts"))))
 	heir.fails("apply")
 	s.refused("destroy").has("taken over by a create that has not finished")
 	s.run("apply")

@@ -20,7 +20,7 @@ import (
 func (s *scene) control(reconcile func(ctx context.Context)) {
 	var loop sync.WaitGroup
 	loop.Go(func() {
-		for ctx := s.Context(); ctx.Err() == nil; time.Sleep(200 * time.Millisecond) {
+		for ctx := s.Context(); ctx.Err() == nil; time.Sleep(400 * time.Millisecond) {
 			reconcile(ctx)
 		}
 	})

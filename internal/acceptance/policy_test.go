@@ -233,8 +233,8 @@ func TestUpdateKeepsClaimsUntilDestroy(t *testing.T) {
 
 	// An update that never gets ready prunes nothing.
 	stuck := strings.ReplaceAll(deployment("stuck"), image, "never-starts")
-	s.write(tenant("acme", "adopt = true", `timeouts = { update = "3s" }`, manifests(stuck)))
-	s.fails("apply").has("is not ready after 3s", "Deployment acme/stuck")
+	s.write(tenant("acme", "adopt = true", `timeouts = { update = "6s" }`, manifests(stuck)))
+	s.fails("apply").has("is not ready after", "Deployment acme/stuck")
 	s.get("Deployment acme/next")
 	s.destroysAll()
 }

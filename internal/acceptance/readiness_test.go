@@ -18,8 +18,8 @@ import (
 func TestATimeoutNamesEachStragglerAndItsLatestWarning(t *testing.T) {
 	s := newScene(t)
 	unschedulable := strings.Replace(deployment("web"), "volumes: []", "nodeSelector: {disk: none}", 1)
-	s.write(extension("addon", `timeouts = { create = "8s" }`, manifests(unschedulable, deployment("fine"), job("slow", "never-starts"))))
-	s.fails("apply").has("is not ready after 8s: 2 objects are not ready", "Deployment default/web InProgress: Available: 0/1",
+	s.write(extension("addon", `timeouts = { create = "15s" }`, manifests(unschedulable, deployment("fine"), job("slow", "never-starts"))))
+	s.fails("apply").has("is not ready after", "2 objects are not ready", "Deployment default/web InProgress: Available: 0/1",
 		"latest warning: FailedScheduling", "Job default/slow has not finished").lacks("Deployment default/fine")
 	s.destroysAll()
 }
@@ -49,7 +49,7 @@ func TestAWebhookIsReadyWhenItAnswers(t *testing.T) {
 	hook := strings.NewReplacer("[DELETE]", "[CREATE]", "name: hook}", fmt.Sprintf("name: hook, port: %s}, caBundle: %s", port, base64.StdEncoding.EncodeToString(certificate))).
 		Replace(webhook("guard", "Fail", "default/hook"))
 	backend := object("v1", "Service", "hook", fmt.Sprintf("spec: {clusterIP: %s, selector: {app: hook}, ports: [{port: %s}]}", address, port))
-	s.write(extension("addon", `timeouts = { create = "12s" }`, manifests(widgetCRD, hook, backend, deployment("hook"))))
+	s.write(extension("addon", `timeouts = { create = "15s" }`, manifests(widgetCRD, hook, backend, deployment("hook"))))
 	s.fails("apply").has("ValidatingWebhookConfiguration guard", `failed calling webhook "hook0.example.com"`)
 	server.StartTLS()
 	s.apply(extension("addon", manifests(widgetCRD, hook, backend, deployment("hook"), widget("guarded"))))

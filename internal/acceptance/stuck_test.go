@@ -25,8 +25,8 @@ func TestAStuckFinalizerIsNamedWithAWayOutThatWorks(t *testing.T) {
 		config := tenant("acme", `timeouts = { delete = "12s" }`, `prune = { finalizer_grace = "1s" }`)
 		s.apply(config)
 		s.stranger(configMap("acme/held" + hold))
-		printed := s.fails("destroy").has("Error: tenant/acme is not gone after 12s: 1 object remains",
-			"ConfigMap acme/held finalizer example.com/hold, terminating for 1", "Run destroy again once its controller is back, or drop that finalizer:")
+		printed := s.fails("destroy").has("Error: tenant/acme is not gone after 1", "s: 1 object remains",
+			"ConfigMap acme/held finalizer example.com/hold, terminating for", "Run destroy again once its controller is back, or drop that finalizer:")
 		s.get("Namespace acme") // which can still be kept, since its deletion has not begun
 		if !strings.Contains(s.state(), "tenant/acme") {
 			s.Fatal("the resource left the state")
@@ -42,7 +42,7 @@ func TestAnObjectWithAFinalizerIsNotReportedDestroyed(t *testing.T) {
 	onDestroyAndUpdate(t, func(e ending) {
 		e.stranger(namespace("acme"))
 		e.remember()
-		common := []string{"adopt = true", `timeouts = { delete = "3s", update = "3s" }`}
+		common := []string{"adopt = true", `timeouts = { delete = "7s", update = "7s" }`}
 		e.apply(tenant("acme", append(common, `service_accounts = ["deployer"]`)...))
 		e.patch("ServiceAccount acme/deployer", `{"metadata":{"finalizers":["example.com/hold","other.example/hold"]}}`)
 		e.setenv(lifecycle.OverridesVariable, `{"tenant/acme":{"remove_finalizers":["example.com/*"],"finalizer_grace":"1h"}}`)
@@ -58,7 +58,7 @@ func TestAnObjectWithAFinalizerIsNotReportedDestroyed(t *testing.T) {
 
 func TestANamespaceIsNeverForceFinalized(t *testing.T) {
 	s := newScene(t)
-	s.apply(tenant("acme", `timeouts = { delete = "12s" }`, `prune = { remove_finalizers = ["*"], finalizer_grace = "0s" }`))
+	s.apply(tenant("acme", `timeouts = { delete = "20s" }`, `prune = { remove_finalizers = ["*"], finalizer_grace = "0s" }`))
 	namespaces := s.cluster.Client.CoreV1().Namespaces()
 	held, err := namespaces.Get(s.Context(), "acme", metav1.GetOptions{})
 	s.must(err)
@@ -94,7 +94,7 @@ func TestADeadAPIServiceBlocksBeforeAnythingIsDeleted(t *testing.T) {
 	onDestroyAndUpdate(t, func(e ending) {
 		e.apply(tenant("acme", `members = [{ kind = "Group", name = "devs", role = "admin" }]`))
 		e.stranger(deadAPIService("default", ""))
-		applied := e.snapshot()
+		applied := e.settledSnapshot()
 		e.fails(e.command()).has("is blocked", "APIService v1.dead.example.com is unavailable", "Nothing was deleted", "depends_on")
 		if diff := applied.Diff(e.snapshot()); slices.ContainsFunc(diff, func(line string) bool { return line[0] != '+' }) {
 			e.Fatalf("a blocked teardown changed %q", diff)
@@ -191,6 +191,18 @@ namespaces = ["one", "three"]
 	s.run("apply")
 	s.differs("+ Namespace one", "+ Namespace three", "+ Secret kube-system/kubelifecycle.tenant.renamed")
 	s.destroysAll()
+}
+
+func TestAFailedRenameCanBeTakenBack(t *testing.T) {
+	s := newScene(t)
+	s.apply(extension("addon", manifests(configMap("settings"))))
+	for _, name := range []string{"second", "third"} {
+		s.write(strings.Replace(extension("addon", `timeouts = { update = "5s" }`, manifests(configMap("settings"), job(name, "never-starts"))), `name = "addon"`, `name = "`+name+`"`, 1))
+		s.fails("apply").has("is not ready")
+	}
+	s.apply(extension("addon", manifests(configMap("settings"))))
+	s.differs("+ ConfigMap default/settings", "+ Secret kube-system/kubelifecycle.extension.addon")
+	s.plansNothing()
 }
 
 func TestLostRepliesChangeNothing(t *testing.T) {

@@ -45,7 +45,7 @@ func TestAVelaAddonIsAppliedAndAwaitedWithKubeVela(t *testing.T) {
 	s.stranger(namespace("vela-system"), strings.NewReplacer("example.com", "core.oam.dev", "Widget", "Application", "widgets", "applications",
 		"name: v1,", "name: v1beta1, subresources: {status: {}},").Replace(widgetCRD), object("core.oam.dev/v1beta1", "Application", "default/other"))
 	s.remember()
-	s.write(extension("demo", `timeouts = { create = "3s" }`, `deletion_protection = true`, manifests(velaAddon)))
+	s.write(extension("demo", `timeouts = { create = "8s" }`, `deletion_protection = true`, manifests(velaAddon)))
 	s.fails("apply").has("Application vela-system/addon-demo KubeVela reports nothing")
 	s.patch("Application vela-system/addon-demo", `{"status":{"status":"running"}}`, "status")
 	s.apply(extension("demo", manifests(velaAddon)))

@@ -63,10 +63,15 @@ func (b *builder) addFluxSync(ctx context.Context, name string, sync Sync) error
 	if secret != "" {
 		source["secretRef"] = fields{"name": secret}
 	}
-	return cmp.Or(err, b.addCustom(ctx, delivery.GitRepositoryKind, name, source), b.addCustom(ctx, delivery.KustomizationKind, name, fields{
+	kustomization := fields{
 		"path": sync.path(), "prune": sync.prunes(), "interval": sync.interval().String(), "targetNamespace": sync.TargetNamespace,
 		"sourceRef": fields{"kind": delivery.GitRepositoryKind.Kind, "name": name},
-	}))
+	}
+	// Undo what an abandoned destroy did. At other times a suspension is somebody's decision.
+	if b.env.Record.Progress == lifecycle.Destroying {
+		kustomization["suspend"] = false
+	}
+	return cmp.Or(err, b.addCustom(ctx, delivery.GitRepositoryKind, name, source), b.addCustom(ctx, delivery.KustomizationKind, name, kustomization))
 }
 
 // argoAuthKeys has Argo CD's names for the keys of auth_wo. It takes the other two only for all repositories at once.

@@ -2,6 +2,8 @@ package gitops
 
 import (
 	"context"
+	"errors"
+	"slices"
 
 	"github.com/kubelifecycle/terraform-provider-kubelifecycle/internal/delivery"
 	"github.com/kubelifecycle/terraform-provider-kubelifecycle/internal/driver"
@@ -31,6 +33,9 @@ func (c *Config) Driver(env driver.Env) (lifecycle.Driver, error) {
 		Disarm: func(ctx context.Context, decision lifecycle.Decision) (map[lifecycle.Ref]string, error) {
 			doomed := decision.With(lifecycle.Delete)
 			if c.Engine == azureFlux {
+				if slices.ContainsFunc(decision.With(lifecycle.Keep), func(v lifecycle.Verdict) bool { return v.Site != lifecycle.Home }) {
+					return nil, errors.New(`prune.keep matches a resource in Azure, which cannot work without the rest; to keep them all, set prune.mode = "orphan"`)
+				}
 				if armed, err := c.disarmAzure(ctx, env.Cluster, doomed); err != nil || len(armed) > 0 {
 					return armed, err
 				}

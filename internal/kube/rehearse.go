@@ -58,9 +58,6 @@ func isUntyped(err error) bool {
 // Rehearse implements lifecycle.Site, with a dry run.
 func (c *Cluster) Rehearse(ctx context.Context, desired lifecycle.Desired, mark lifecycle.Mark, current *lifecycle.Object) (lifecycle.Rehearsal, error) {
 	var rehearsal lifecycle.Rehearsal
-	if current == nil && desired.GroupKind() == namespaceKind {
-		return rehearsal, nil // its creation is the first change, and so is its own test
-	}
 	body, err := c.bodyFor(ctx, desired, mark, current)
 	if err != nil {
 		return rehearsal, err

@@ -41,18 +41,18 @@ If it belongs to another configuration, choose another name.`, record.ID),
 func (e *Engine) Create(ctx context.Context, resource Resource, record *Record) (Outcome, error) {
 	resumed := record.Exists()
 	record.Claim, record.Finished = resource.Claim, false
-	outcome, err := e.apply(ctx, resource, record, record.ID)
+	outcome, err := e.apply(ctx, resource, record)
 	outcome.Disposable = outcome.Disposable && !resumed
 	return outcome, err
 }
 
-// Update applies a resource whose state has the id given, which differs from its own if it is renamed.
-func (e *Engine) Update(ctx context.Context, resource Resource, record *Record, stateID string) (Outcome, error) {
+// Update applies a resource to its record, which it renames if their ids differ.
+func (e *Engine) Update(ctx context.Context, resource Resource, record *Record) (Outcome, error) {
 	if err := e.CheckClaim(record, resource.Claim); err != nil {
 		return Outcome{}, err
 	}
 	record.Claim = resource.Claim
-	return e.apply(ctx, resource, record, stateID)
+	return e.apply(ctx, resource, record)
 }
 
 // CheckClaim returns an error unless the holder of the claim may update the record. It may take it
@@ -83,7 +83,7 @@ func (e *Engine) CheckRename(ctx context.Context, record *Record, id string) err
 	return &Failure{Summary: id + " exists already", Detail: record.ID + " cannot take its name. Nothing was changed."}
 }
 
-func (e *Engine) apply(ctx context.Context, resource Resource, record *Record, stateID string) (Outcome, error) {
+func (e *Engine) apply(ctx context.Context, resource Resource, record *Record) (Outcome, error) {
 	began := time.Now()
 	change, err := e.prepare(ctx, resource, record)
 	if err != nil {
@@ -123,7 +123,7 @@ func (e *Engine) apply(ctx context.Context, resource Resource, record *Record, s
 		err = resource.Finally(ctx)
 	}
 	if err == nil {
-		err = e.dropForward(ctx, stateID, record)
+		err = e.dropForwards(ctx, record)
 	}
 	if err == nil {
 		record.Finished, record.Progress = true, Applied
@@ -167,7 +167,7 @@ func (e *Engine) inspectSettled(ctx context.Context, resource Resource, record *
 	var rows []row
 	for {
 		pacer := e.pace()
-		change, err := e.Inspect(ctx, resource, record, "")
+		change, err := e.Inspect(ctx, resource, record, nil)
 		if err == nil && len(change.leaving) == 0 {
 			return change, nil
 		}

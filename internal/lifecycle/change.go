@@ -39,14 +39,17 @@ func (r *Record) Shown(desired Desired) string {
 }
 
 // Inspect compares a resource with its record and the live objects. The objects of the predecessor,
-// a resource that is destroyed first, count as absent.
-func (e *Engine) Inspect(ctx context.Context, resource Resource, record *Record, predecessor string) (*Change, error) {
+// a record that is destroyed first and may be nil, count as absent.
+func (e *Engine) Inspect(ctx context.Context, resource Resource, record, predecessor *Record) (*Change, error) {
 	live, err := e.observeDesired(ctx, resource.Bundle)
 	if err != nil {
 		return nil, err
 	}
 	c := &Change{record: record, entries: record.byRef(), live: live, recreated: map[Ref]Rehearsal{}}
-	in := inspector{Engine: e, Change: c, resource: resource, peers: e.peersOf(record), predecessor: predecessor}
+	in := inspector{Engine: e, Change: c, resource: resource, peers: e.peersOf(record)}
+	if predecessor != nil {
+		in.predecessor = peer{predecessor, predecessor.byRef()}
+	}
 	for _, desired := range resource.Desired {
 		if err := in.desire(ctx, desired); err != nil {
 			return nil, err
@@ -58,9 +61,9 @@ func (e *Engine) Inspect(ctx context.Context, resource Resource, record *Record,
 		if entry, recorded := c.entries[other.Ref]; !exists || desired[other.Ref] || (recorded && record.is(entry, &object)) {
 			continue
 		}
-		if holder := in.peers.holder(ctx, &object); holder == "" || holder != predecessor {
+		if !in.predecessor.holds(&object) {
 			other.UID = object.UID
-			if other.Origin, err = e.takeOver(ctx, resource, c, &object, holder); err != nil {
+			if other.Origin, err = e.takeOver(ctx, resource, c, &object, in.peers.holder(ctx, &object)); err != nil {
 				return nil, err
 			}
 			c.entries[other.Ref] = other
@@ -75,7 +78,7 @@ type inspector struct {
 	*Change
 	resource    Resource
 	peers       *peers
-	predecessor string
+	predecessor peer
 }
 
 func (in inspector) desire(ctx context.Context, desired Desired) (err error) {
@@ -97,11 +100,10 @@ func (in inspector) desire(ctx context.Context, desired Desired) (err error) {
 		return nil // it has run
 	case !exists:
 		entry = Entry{Ref: desired.Ref, Origin: Created}
+	case in.predecessor.holds(&object):
+		return nil
 	default:
 		holder := in.peers.holder(ctx, &object)
-		if holder != "" && holder == in.predecessor {
-			return nil
-		}
 		if desired.Optional && (holder != "" || !in.resource.Adopt) && object.Mark.ID != in.resource.ID {
 			delete(in.entries, desired.Ref)
 			return nil

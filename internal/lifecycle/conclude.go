@@ -48,7 +48,7 @@ func (d *decider) verdict(n *node) (Verdict, bool) {
 	case n.goes:
 		v.Action = Delete
 		v.OnContent = len(n.Parts) > 0 && !n.applied() && !d.cleared(container)
-	case n.stay == Postpone && (!n.IsContainer || !n.applied()), n.stay == Hold && !n.applied() && !n.Data:
+	case n.stay == Postpone && (!n.IsContainer || !n.applied()), n.stay == Hold && !n.applied() && (!n.Data || !belongsToRecord(n)):
 		v.Action, v.Reason = Leave, n.stayWhy
 	case n.stay == Leave && n.applied():
 		v.Action, v.Reason = Keep, n.stayWhy

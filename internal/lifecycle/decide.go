@@ -115,7 +115,7 @@ func (d *decider) derive(n *node) {
 	if container := d.byRef[n.Container]; d.cleared(container) && container.applied() && d.ownsContent(container) {
 		d.doomStranger(n, Derived, "in "+container.String())
 	}
-	if definition := d.byRef[n.Definition]; d.Driver.OwnsInstances && definition != nil && definition.applied() && definition.reachable() {
+	if definition := d.byRef[n.Definition]; d.Driver.OwnsInstances && !d.updating() && definition != nil && definition.applied() && definition.reachable() {
 		d.doomStranger(n, Derived, "of a kind that "+definition.String()+" defines")
 	}
 	for _, deliverer := range n.deliverers {

@@ -38,7 +38,7 @@ func drawWorld(t *rapid.T) world {
 		Adopted: rapid.SampledFrom([]AdoptedPolicy{ReleaseAdopted, DeleteAdopted}).Draw(t, "adopted"),
 		Keep:    []Selector{{Labels: map[string]string{"keep": "yes"}}},
 	})
-	w.Driver = Driver{OwnsContent: chance("ownsContent", 50), LeavesDependents: chance("leavesDependents", 30)}
+	w.Driver = Driver{OwnsContent: chance("ownsContent", 50), LeavesDependents: chance("leavesDependents", 30), OwnsInstances: chance("ownsInstances", 30)}
 	if chance("update", 30) {
 		w.Retained = map[Ref]bool{}
 	}
@@ -95,6 +95,11 @@ func drawRelations(t *rapid.T, o *Object, namespaces []Object, definition *Objec
 			o.Owners = append(o.Owners, rapid.SampledFrom(related).Draw(t, "owner").UID)
 		}
 	}
+	if len(earlier) > 0 && chance("delivered", 25) {
+		if o.DeliveredBy = []string{rapid.SampledFrom(earlier).Draw(t, "deliverer").UID}; chance("optsOut", 20) {
+			o.OptsOut = "opts out"
+		}
+	}
 	if len(related) > 0 && len(o.Owners) == 0 && chance("needs", 25) {
 		o.Needs = []Ref{rapid.SampledFrom(related).Draw(t, "needed").Ref}
 	}
@@ -124,7 +129,11 @@ func TestNothingKeptReleasedOrForeignIsDeleted(t *testing.T) {
 			origin, recorded := w.origins[ref]
 			ownersGo := len(o.Owners) > 0 && !slices.ContainsFunc(o.Owners, func(uid string) bool { return !isDeleted(w.byUID[uid].Ref) })
 			cascades := w.Policy.Mode == Cascade && w.mayClear(o.Definition)
+			instance := w.Driver.OwnsInstances && w.Retained == nil && w.mayClear(o.Definition) && o.Peer == ""
+			delivered := w.Policy.Mode == Cascade && len(o.DeliveredBy) > 0 && isDeleted(w.byUID[o.DeliveredBy[0]].Ref)
 			switch {
+			case v.Origin == Dependent && o.OptsOut != "":
+				t.Fatalf("%s is deleted, though it opts out", ref)
 			case o.Labels != nil, o.Pinned, o.Protected != "", w.Retained[ref]:
 				t.Fatalf("%s is deleted, though it must be kept", ref)
 			case recorded && !w.Policy.deletes(origin):
@@ -133,7 +142,7 @@ func TestNothingKeptReleasedOrForeignIsDeleted(t *testing.T) {
 				t.Fatalf("%s is deleted, though another record has it", ref)
 			case v.Origin == Dependent && w.Policy.Mode != Cascade:
 				t.Fatalf("%s is a dependent, and is deleted in mode %s", ref, w.Policy.Mode)
-			case !recorded && !ownersGo && !cascades && !w.mayClear(o.Container) && (len(o.Parts) == 0 || !w.mayClear(o.Parts[0].Container)):
+			case !recorded && !ownersGo && !cascades && !instance && !delivered && !w.mayClear(o.Container) && (len(o.Parts) == 0 || !w.mayClear(o.Parts[0].Container)):
 				t.Fatalf("%s is deleted, though nothing ties it to the resource", ref)
 			}
 		}
@@ -145,7 +154,7 @@ func TestAllThatNothingSparesIsDeleted(t *testing.T) {
 		w := drawWorld(t)
 		w.Policy.Mode, w.Policy.Adopted, w.Policy.Keep, w.Retained = Cascade, DeleteAdopted, nil, nil
 		for _, o := range w.objects {
-			o.Protected, o.Pinned, o.Peer = "", false, ""
+			o.Protected, o.Pinned, o.Peer, o.OptsOut = "", false, "", ""
 		}
 		deleted := deletions(Decide(w.Situation))
 		for ref, o := range w.objects {
@@ -214,6 +223,28 @@ func playWaves(t *rapid.T, decision Decision) {
 		for i := range decision.Verdicts {
 			decision.Verdicts[i].After = slices.DeleteFunc(decision.Verdicts[i].After, func(uid string) bool { return gone[uid] })
 		}
+	}
+}
+
+func TestAnUpdateHoldsOnlyWhatIsItsOwn(t *testing.T) {
+	namespace := Object{Ref: Ref{Kind: "Namespace", Name: "a"}, UID: "namespace", IsContainer: true, Phase: PhaseContainers}
+	claim := Object{Ref: Ref{Kind: "Claim", Namespace: "a", Name: "theirs"}, UID: "claim", Container: namespace.Ref, Work: true, Data: true}
+	pod := Object{Ref: Ref{Kind: "Pod", Namespace: "a", Name: "ours"}, UID: "pod", Container: namespace.Ref, Needs: []Ref{claim.Ref}}
+	definition := Object{Ref: Ref{Kind: "CRD", Name: "things"}, UID: "definition", Phase: PhaseContainers}
+	instance := Object{Ref: Ref{Kind: "Thing", Name: "theirs"}, UID: "instance", Definition: definition.Ref}
+	record := &Record{Stamp: "ours"}
+	for _, o := range []Object{namespace, pod, definition} {
+		record.Entries = append(record.Entries, Entry{Ref: o.Ref, UID: o.UID, Origin: Created})
+	}
+	got := map[string]Action{}
+	for _, v := range Decide(Situation{
+		Record: record, Survey: Survey{Objects: []Object{namespace, claim, pod, definition, instance}},
+		Policy: DefaultPolicy(), Driver: Driver{OwnsInstances: true}, Retained: map[Ref]bool{pod.Ref: true},
+	}).Verdicts {
+		got[v.UID] = v.Action
+	}
+	if want := map[string]Action{"namespace": Hold, "definition": Hold, "claim": Leave, "instance": Leave}; !reflect.DeepEqual(got, want) {
+		t.Errorf("got %v, want %v", got, want)
 	}
 }
 

@@ -51,7 +51,7 @@ func (e *Engine) Destroy(ctx context.Context, resource Resource, record *Record)
 			return nil, err
 		}
 		if err = e.Store.Remove(ctx, record); err == nil {
-			return t.farewell(decision), e.dropForward(ctx, resource.ID, record)
+			return t.farewell(decision), e.dropForwards(ctx, record)
 		}
 		if errors.Is(err, ErrConflict) { // a namespace was bequeathed at the last moment
 			err = e.catchUp(ctx, record, record.Write)

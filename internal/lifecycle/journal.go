@@ -8,17 +8,30 @@ import (
 	"slices"
 )
 
-// Open loads a record, following a change of id that was cut short.
+// Open loads a record, following changes of id that were cut short.
 func (e *Engine) Open(ctx context.Context, id string) (*Record, error) {
 	record, err := e.Store.Load(ctx, id)
-	if err != nil || record.MovedTo == "" {
-		return record, err
+	for seen := []string{id}; err == nil && record.MovedTo != "" && !slices.Contains(seen, record.MovedTo); {
+		seen = append(seen, record.MovedTo)
+		var moved *Record
+		if moved, err = e.sibling(ctx, record, record.MovedTo); moved == nil {
+			break
+		}
+		record = moved
 	}
-	moved, err := e.Store.Load(ctx, record.MovedTo)
-	if errors.Is(err, ErrNoRecord) || (err == nil && moved.Stamp != record.Stamp) {
-		return record, nil
+	if err != nil {
+		return nil, err
 	}
-	return moved, err
+	return record, nil
+}
+
+// sibling returns the resource's record under another of its ids, or nil if it has none there.
+func (e *Engine) sibling(ctx context.Context, record *Record, id string) (*Record, error) {
+	other, err := e.Store.Load(ctx, id)
+	if errors.Is(err, ErrNoRecord) || (err == nil && other.Stamp != record.Stamp) {
+		return nil, nil
+	}
+	return other, err
 }
 
 // pinSites checks that each site is the one that the record was written for, and pins new ones.
@@ -85,26 +98,34 @@ func (e *Engine) catchUp(ctx context.Context, record *Record, previous string) e
 // rename moves a record to a new id. The old one forwards to it until the update is over, so that
 // state that still has the old id finds it.
 func (e *Engine) rename(ctx context.Context, record *Record, id string) (*Record, error) {
+	forward, err := e.sibling(ctx, record, id) // left by a rename that is being taken back
+	if err != nil {
+		return nil, err
+	}
 	record.MovedTo = id
 	if err := e.save(ctx, record); err != nil {
 		return nil, err
 	}
 	moved := *record
 	moved.ID, moved.MovedTo, moved.Version, moved.Write, moved.Finished = id, "", "", "", false
+	moved.Formerly = append(slices.DeleteFunc(slices.Clone(record.Formerly), func(former string) bool { return former == id }), record.ID)
+	if forward != nil {
+		moved.Version, moved.Write = forward.Version, forward.Write
+	}
 	return &moved, e.save(ctx, &moved)
 }
 
-// dropForward removes the record that rename left under the old id.
-func (e *Engine) dropForward(ctx context.Context, oldID string, record *Record) error {
-	if oldID == record.ID {
-		return nil
+// dropForwards removes the records that rename left under former ids.
+func (e *Engine) dropForwards(ctx context.Context, record *Record) error {
+	for _, id := range record.Formerly {
+		forward, err := e.sibling(ctx, record, id)
+		if forward != nil {
+			err = e.Store.Remove(ctx, forward)
+		}
+		if err != nil {
+			return err
+		}
 	}
-	old, err := e.Store.Load(ctx, oldID)
-	if errors.Is(err, ErrNoRecord) || (err == nil && old.Stamp != record.Stamp) {
-		return nil
-	}
-	if err != nil {
-		return err
-	}
-	return e.Store.Remove(ctx, old)
+	record.Formerly = nil
+	return nil
 }

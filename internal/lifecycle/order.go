@@ -26,8 +26,8 @@ func (d *decider) order() ordering {
 	}
 	for _, n := range doomed {
 		container := d.byRef[n.Container]
-		o.withContainer[n] = container != nil && container.goes && !container.ghost &&
-			(n.NeverDirectly || n.Furniture || (n.Phase == PhaseConfig && o.phase[n] != PhaseAccess && len(n.Finalizers)+len(n.Needs) == 0 && !o.orphans[n]))
+		inert := n.Phase == PhaseConfig && o.phase[n] != PhaseAccess && len(n.Finalizers)+len(n.Needs) == 0 && n.Definition.IsZero() && !o.orphans[n]
+		o.withContainer[n] = container != nil && container.goes && !container.ghost && (inert || n.NeverDirectly || n.Furniture)
 		for _, owner := range n.owners {
 			// A controller would recreate it, or need it to finalize the owner. Configuration does neither.
 			if owner.goes && !owner.ghost && (owner.Phase < PhaseConfig || o.orphans[owner]) {

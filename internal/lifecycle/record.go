@@ -36,8 +36,9 @@ type Record struct {
 	// Finished is set once the Create that wrote Claim has succeeded.
 	Finished bool     `json:"finished"`
 	Progress Progress `json:"progress"`
-	// MovedTo is set on the old record while a resource changes its id.
-	MovedTo string `json:"movedTo,omitempty"`
+	// While a resource changes its id, MovedTo is set on the old record and Formerly on the new.
+	MovedTo  string   `json:"movedTo,omitempty"`
+	Formerly []string `json:"formerly,omitempty"`
 
 	Sites     map[string]string `json:"sites"` // identity by name
 	Policy    Policy            `json:"policy"`

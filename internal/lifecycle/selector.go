@@ -18,11 +18,14 @@ type Selector struct {
 	Finalizer string            `json:"finalizer,omitempty"`
 
 	// Kinds are what Kind resolved to on a site: a short name can stand for several.
-	Kinds []GroupKind `json:"-"`
+	Kinds []GroupKind `json:"kinds,omitempty"`
 }
 
 // GroupKind names a kind.
-type GroupKind struct{ Group, Kind string }
+type GroupKind struct {
+	Group string `json:"group,omitempty"`
+	Kind  string `json:"kind"`
+}
 
 // GroupKind returns the kind of the object that r names.
 func (r Ref) GroupKind() GroupKind { return GroupKind{r.Group, r.Kind} }
@@ -55,6 +58,7 @@ func (s Selector) Matches(o *Object) bool {
 }
 
 func (s Selector) String() string {
+	s.Kinds = nil              // as the user wrote it
 	text, _ := json.Marshal(s) // strings and maps of strings always encode
 	return string(text)
 }

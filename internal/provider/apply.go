@@ -101,7 +101,7 @@ func (r *managed) converge(ctx context.Context, l *link, args arguments, plan, s
 	}
 	target.Payload = func(digest func([]byte) string) json.RawMessage { return r.payload(plan, digest) }
 	if state != nil {
-		outcome, err := l.Update(ctx, target, record, id)
+		outcome, err := l.Update(ctx, target, record)
 		return outcome, target, err
 	}
 

@@ -1,13 +1,9 @@
 package provider
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
-	"errors"
-	"maps"
-	"slices"
 
 	"github.com/hashicorp/terraform-plugin-framework/diag"
 	"github.com/hashicorp/terraform-plugin-framework/path"
@@ -111,189 +107,6 @@ func (p *planner) sourcesUnchanged(ctx context.Context) bool {
 	return !p.plan[sourceDigest].IsKnown() || p.plan[sourceDigest].Equal(p.state[sourceDigest])
 }
 
-func (p *planner) create(ctx context.Context, replaced predecessor) (err error) {
-	if err := p.readSources(ctx); err != nil {
-		return err
-	}
-	p.link, err = p.session.connect(ctx, p.plan["cluster"])
-	if errors.Is(err, errUnknownConnection) {
-		return nil
-	}
-	if err != nil {
-		return err
-	}
-	p.plan.setText("cluster_id", p.link.identity)
-	p.plan.setText("record_namespace", p.link.Store.Location())
-	if !p.plan["id"].IsKnown() {
-		return nil
-	}
-	id := p.args.config.ID()
-	resumed, doomed, err := p.findPredecessor(ctx, id, replaced)
-	if err != nil {
-		return err
-	}
-	var left []lifecycle.Verdict
-	predecessorID := ""
-	if doomed != nil {
-		old, err := p.session.recordedResource(p.link, doomed)
-		if err != nil {
-			return err
-		}
-		decision, err := p.preview(ctx, old, doomed, "Replacing ")
-		if err != nil {
-			return err
-		}
-		noteHandover(doomed.Claim)
-		predecessorID, left = doomed.ID, decision.With(lifecycle.Keep, lifecycle.Release)
-	}
-	if !p.argumentsKnown() {
-		return nil
-	}
-	// Whether an existing record will be resumed or replaced, its salt is not to be counted on.
-	target, err := p.render(ctx, resumed, lifecycle.NewRecord(id), "")
-	if err != nil {
-		return err
-	}
-	if err := checkSurvivors(target, left); err != nil {
-		return err
-	}
-	return p.check(ctx, target, resumed, predecessorID)
-}
-
-// findPredecessor returns the record that a create would start from, and the one that is destroyed first.
-func (p *planner) findPredecessor(ctx context.Context, id string, replaced predecessor) (resumed, doomed *lifecycle.Record, err error) {
-	resumed = lifecycle.NewRecord(id)
-	if replaced.ID != "" {
-		old, err := p.link.Open(ctx, replaced.ID)
-		if err != nil && !errors.Is(err, lifecycle.ErrNoRecord) {
-			return nil, nil, err
-		}
-		if err == nil && old.Claim == replaced.Claim {
-			if doomed = old; old.ID == id {
-				return resumed, doomed, nil
-			}
-		}
-	}
-	record, err := p.link.Open(ctx, id)
-	if errors.Is(err, lifecycle.ErrNoRecord) {
-		return resumed, doomed, nil
-	}
-	if err != nil {
-		return nil, nil, err
-	}
-	if err := p.session.ledger.succeed(id, record.Claim); err != nil {
-		return nil, nil, err
-	}
-	if p.session.ledger.record(record.Claim) != nil { // in the state, and yet planned as new: tainted
-		return resumed, record, nil
-	}
-	if hasHandover(record.Claim) {
-		return record, doomed, nil
-	}
-	return record, doomed, p.link.Resumable(record)
-}
-
-// checkSurvivors refuses a replacement whose create would be refused after its destroy.
-func checkSurvivors(target lifecycle.Resource, survivors []lifecycle.Verdict) error {
-	inTheWay := map[lifecycle.Ref]string{}
-	for _, v := range survivors {
-		if !target.Adopt && slices.ContainsFunc(target.Desired, func(d lifecycle.Desired) bool { return d.Ref == v.Ref }) {
-			inTheWay[v.Ref] = v.Reason
-		}
-	}
-	if len(inTheWay) == 0 {
-		return nil
-	}
-	return &lifecycle.Failure{
-		Summary: "Replacing " + target.ID + " leaves objects that it would then have to take over",
-		Detail:  lifecycle.Table(inTheWay) + "\nNothing was changed. Set adopt = true.",
-	}
-}
-
-func (p *planner) update(ctx context.Context) (err error) {
-	id, claim := p.state.text("id"), p.state.text("claim")
-	if p.session != nil {
-		if err := p.session.ledger.plan(id, claim); err != nil {
-			return err
-		}
-	}
-	dropHandover(claim)
-	p.link, err = p.session.reconnect(ctx, p.plan["cluster"], p.state)
-	if lost, ok := errors.AsType[*forgotten](err); ok {
-		warn(p.diags, lost.Warning)
-		return nil // all is unknown, and the update will be a create
-	}
-	if err != nil && !errors.Is(err, errUnknownConnection) {
-		return err
-	}
-	if p.plan["cluster"].IsFullyKnown() && (err == nil || !slices.Contains(p.session.ForgetWhen, forgetReplaced)) {
-		for _, name := range []string{"cluster_id", "record_namespace", "claim"} {
-			p.plan[name] = p.state[name]
-		}
-	}
-	if err != nil {
-		if p.unchanged(lifecycle.NewRecord(id)) && p.sourcesUnchanged(ctx) {
-			p.plan = p.state
-			return nil
-		}
-		return p.readSources(ctx)
-	}
-	record := p.session.ledger.record(claim)
-	if record == nil {
-		if record, err = openRecord(ctx, p.link, p.state); record == nil {
-			return cmp.Or(err, errors.New("its record is gone; plan again with a refresh"))
-		}
-	}
-	return p.updateRecord(ctx, record)
-}
-
-// unchanged reports whether the arguments are those in state. After an import, state has digests
-// in place of sensitive texts, and other types in dynamic values, so values cannot be compared.
-func (p *planner) unchanged(record *lifecycle.Record) bool {
-	return p.plan.without(computedAttributes...).allKnown() && p.plan["cluster"].Equal(p.state["cluster"]) &&
-		bytes.Equal(p.payload(p.plan, record.Digest), p.payload(p.state, record.Digest))
-}
-
-func (p *planner) updateRecord(ctx context.Context, record *lifecycle.Record) error {
-	claim, before := p.state.text("claim"), p.state.objects()
-	unchanged := p.unchanged(record)
-	if err := p.link.CheckClaim(record, claim); err != nil {
-		if !unchanged {
-			return err
-		}
-		warn(p.diags, asWarning("", err))
-		p.plan = p.state
-		return nil
-	}
-	settled := unchanged && record.Progress == lifecycle.Applied && record.Owner == p.link.Owner && record.Claim == claim &&
-		!slices.ContainsFunc(slices.Collect(maps.Values(before)), lifecycle.Drifted)
-	if settled && p.sourcesUnchanged(ctx) { // so nothing is rendered, and nothing can come out differently
-		p.plan = p.state
-		return nil
-	}
-	if !p.argumentsKnown() {
-		return nil
-	}
-	var target lifecycle.Resource
-	err := p.readSources(ctx)
-	if err == nil {
-		unchanged = unchanged && p.plan.text(sourceDigest) == p.state.text(sourceDigest)
-		target, err = p.render(ctx, record, record, claim)
-	}
-	if err == nil && unchanged && maps.Equal(p.plan.objects(), before) {
-		p.plan.setUnknown("objects") // or Terraform would see nothing to do
-	}
-	if err == nil {
-		err = p.check(ctx, target, record, "")
-	}
-	// A destroy starts with this plan, so what has happened in the cluster must not make it fail.
-	if err != nil && unchanged {
-		warn(p.diags, asWarning("Applying "+record.ID+" will fail", err))
-		return nil
-	}
-	return err
-}
-
 // render works out the desired objects, and shows them in the plan.
 func (p *planner) render(ctx context.Context, record, salted *lifecycle.Record, claim string) (lifecycle.Resource, error) {
 	env := p.link.env(p.args, record, true)
@@ -323,14 +136,14 @@ func (p *planner) render(ctx context.Context, record, salted *lifecycle.Record, 
 }
 
 // check refuses at plan time what the apply would refuse, and warns of what it would prune.
-func (p *planner) check(ctx context.Context, target lifecycle.Resource, record *lifecycle.Record, predecessorID string) error {
+func (p *planner) check(ctx context.Context, target lifecycle.Resource, record, doomed *lifecycle.Record) error {
 	if err := p.session.ledger.claim(p.link.identity, target.ID, p.state == nil, target.Desired); err != nil {
 		return err
 	}
 	if err := p.link.CheckRename(ctx, record, target.ID); err != nil {
 		return err
 	}
-	change, err := p.link.Inspect(ctx, target, record, predecessorID)
+	change, err := p.link.Inspect(ctx, target, record, doomed)
 	if err != nil {
 		return err
 	}

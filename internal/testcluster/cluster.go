@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"runtime"
 	"sync"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/dynamic"
@@ -32,8 +33,9 @@ type Cluster struct {
 	dir      string
 	stop     func()
 
-	mutex   sync.Mutex
-	builtIn []servedKind
+	mutex        sync.Mutex
+	served       []servedKind
+	discoveredAt time.Time
 }
 
 // IsLocal reports whether clusters are control planes on loopback, as opposed to kind's.

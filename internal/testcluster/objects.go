@@ -1,6 +1,7 @@
 package testcluster
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -17,6 +18,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/yaml"
 	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/kubernetes/scheme"
 )
 
 // servedKind is a kind at its preferred version.
@@ -44,21 +46,28 @@ func (c *Cluster) kinds() ([]servedKind, error) {
 	return kinds, nil
 }
 
+// kind trusts discovery for a few seconds, since simulators ask many times a second.
 func (c *Cluster) kind(matches func(servedKind) bool) (servedKind, error) {
 	c.mutex.Lock()
 	defer c.mutex.Unlock()
-	i := slices.IndexFunc(c.builtIn, matches)
-	if i >= 0 {
-		return c.builtIn[i], nil
+	i := slices.IndexFunc(c.served, matches)
+	if age := time.Since(c.discoveredAt); i >= 0 && (age < 5*time.Second || scheme.Scheme.IsGroupRegistered(c.served[i].resource.Group)) {
+		return c.served[i], nil
 	}
-	kinds, err := c.kinds()
-	if c.builtIn == nil {
-		c.builtIn = kinds // those of the first call, before any test has added a CRD
+	var err error
+	c.served, err = c.kinds()
+	c.discoveredAt = time.Now()
+	if i = slices.IndexFunc(c.served, matches); i < 0 {
+		return servedKind{}, cmp.Or(err, errNoKind)
 	}
-	if i = slices.IndexFunc(kinds, matches); i < 0 {
-		return servedKind{}, errors.Join(err, errNoKind)
-	}
-	return kinds[i], nil
+	return c.served[i], nil
+}
+
+// forgetKinds is for when a version may have gone.
+func (c *Cluster) forgetKinds() {
+	c.mutex.Lock()
+	defer c.mutex.Unlock()
+	c.discoveredAt = time.Time{}
 }
 
 var errNoKind = errors.New("the cluster serves no such kind")
@@ -113,10 +122,17 @@ func (c *Cluster) at(name string) (dynamic.ResourceInterface, string, error) {
 
 // Get returns the object with a name such as "ConfigMap acme/settings", or nil if there is none.
 func (c *Cluster) Get(ctx context.Context, name string) (*unstructured.Unstructured, error) {
-	resource, base, err := c.at(name)
-	var object *unstructured.Unstructured
-	if err == nil {
-		object, err = resource.Get(ctx, base, metav1.GetOptions{})
+	get := func() (*unstructured.Unstructured, error) {
+		resource, base, err := c.at(name)
+		if err != nil {
+			return nil, err
+		}
+		return resource.Get(ctx, base, metav1.GetOptions{})
+	}
+	object, err := get()
+	if apierrors.IsUnexpectedServerError(err) { // a 404 for the version, not for the object
+		c.forgetKinds()
+		object, err = get()
 	}
 	if apierrors.IsNotFound(err) || errors.Is(err, errNoKind) {
 		return nil, nil

@@ -106,6 +106,7 @@ func (s Snapshot) Diff(later Snapshot) []string {
 
 // Restore removes by force all that is not in the snapshot, so that the next test can use the cluster.
 func (c *Cluster) Restore(ctx context.Context, baseline Snapshot) error {
+	defer c.forgetKinds()
 	return Eventually(ctx, 30*time.Second, func() error {
 		// These can make every other request fail.
 		for _, kind := range []string{"ValidatingWebhookConfiguration", "MutatingWebhookConfiguration", "APIService"} {

@@ -1,0 +1,1 @@
+terraform import kubelifecycle_gitops_install.this gitops_install/flux
