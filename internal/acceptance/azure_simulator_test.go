@@ -140,12 +140,12 @@ func (a *armSimulator) write(w http.ResponseWriter, r *http.Request, key string)
 	resource := cmp.Or(a.resources[key], &armResource{createdAt: time.Now().Format(time.RFC3339Nano)})
 	operation, status := &armOperation{"Succeeded"}, http.StatusAccepted
 	a.resources[key], resource.state = resource, "Succeeded"
-	switch {
-	case r.Method == a.failing:
+	switch r.Method {
+	case a.failing:
 		resource.body, resource.state, operation.status = cmp.Or(resource.body, string(body)), "Failed", "Failed"
-	case r.Method == http.MethodPut:
+	case http.MethodPut:
 		resource.body, status = string(body), http.StatusCreated
-	case r.Method == http.MethodPatch:
+	case http.MethodPatch:
 		patched, _ := jsonpatch.MergePatch([]byte(resource.body), body)
 		resource.body, resource.reachesClusterAt = string(patched), time.Now().Add(2*time.Second)
 	default:

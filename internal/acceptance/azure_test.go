@@ -62,6 +62,7 @@ func TestAzuresFaultsAreNamedAndLoseNothing(t *testing.T) {
 	// Azure says that the configurations are suspended, but the cluster never hears of it.
 	in.arm.change(func() { in.arm.agentDown = true })
 	in.apply(strings.Replace(config, `delete = "2m"`, `delete = "12s"`, 1))
+	in.get("Deployment flux-system/source-controller") // which the refused destroy has recorded
 	in.refused("destroy").has("Kustomization default/theirs-k Azure reports it suspended, but in the cluster it is not")
 	in.arm.change(func() { in.arm.agentDown, in.arm.failing = false, http.MethodDelete })
 	in.apply(config)

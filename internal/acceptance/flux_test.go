@@ -45,13 +45,14 @@ syncs = {
 	in.apply(config(gitPassword, 3, "2m"))
 	in.upgradesInPlace(installed, "+ ConfigMap gitops/added")
 
-	// A destroy that is abandoned for an apply leaves no sync suspended.
-	proxy := in.throughProxy()
+	// A destroy that is abandoned for an apply leaves no sync suspended, and no workload condemned.
+	proxy, survived := in.throughProxy(), in.survive("ConfigMap default/tag", "ConfigMap default/branch")
 	in.write(config(gitPassword, 3, "2m"))
 	in.killAfter(proxy, request(http.MethodPatch, "/kustomizations/tag"), "destroy")
 	in.hasField("Kustomization gitops/tag", "spec.suspend", "true")
 	in.run("apply")
 	in.hasField("Kustomization gitops/tag", "spec.suspend", "false")
+	survived()
 	in.destroysAll()
 }
 

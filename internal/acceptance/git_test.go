@@ -2,7 +2,7 @@ package acceptance
 
 import (
 	"net/http"
-	"net/http/cgi"
+	"net/http/cgi" //nolint:gosec // the flaw was in Go 1.6
 	"net/http/httptest"
 	"os"
 	"os/exec"

@@ -152,7 +152,7 @@ func (c *Config) findInCluster(ctx context.Context, cluster *kube.Cluster, recor
 			}
 			for _, o := range objects {
 				if !slices.Contains(strings.Fields(record.Memory[foundMemory]), o.UID) {
-					found = append(found, lifecycle.Entry{Ref: o.Ref, UID: o.UID, Origin: entry.Origin, Held: true})
+					found = append(found, lifecycle.Entry{Ref: o.Ref, UID: o.UID, Origin: entry.Origin, Once: true})
 				}
 			}
 			continue

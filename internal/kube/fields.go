@@ -36,25 +36,29 @@ func Dig(value any, steps []string) (any, bool) {
 // Put sets the value at a path of decoded JSON, or removes it if the value is nil. It makes missing
 // maps, but no list items.
 func Put(node any, steps []string, value any) {
+	if len(steps) == 0 {
+		return
+	}
+	step, rest := steps[0], steps[1:]
 	switch container := node.(type) {
 	case map[string]any:
-		switch name := steps[0]; {
-		case len(steps) == 1 && value == nil:
-			delete(container, name)
-		case len(steps) == 1:
-			container[name] = value
-		case container[name] != nil:
-			Put(container[name], steps[1:], value)
+		switch {
+		case len(rest) == 0 && value == nil:
+			delete(container, step)
+		case len(rest) == 0:
+			container[step] = value
+		case container[step] != nil:
+			Put(container[step], rest, value)
 		case value != nil && !slices.ContainsFunc(steps, isIndex):
-			container[name] = map[string]any{}
-			Put(container[name], steps[1:], value)
+			container[step] = map[string]any{}
+			Put(container[step], rest, value)
 		}
 	case []any:
-		index, err := strconv.Atoi(steps[0])
+		index, err := strconv.Atoi(step)
 		switch {
 		case err != nil || index < 0 || index >= len(container):
-		case len(steps) > 1:
-			Put(container[index], steps[1:], value)
+		case len(rest) > 0:
+			Put(container[index], rest, value)
 		case value != nil:
 			container[index] = value
 		}

@@ -5,7 +5,6 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"encoding/json"
-	"strconv"
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -31,16 +30,16 @@ func parseFieldSet(raw []byte) fieldSet {
 // remove takes out a path, or the list around it if that is owned as a whole. The set knows a list's
 // items by key and not by index, so an index stands for all of them.
 func (s fieldSet) remove(path []string) {
-	_, err := strconv.Atoi(path[0])
+	if len(path) == 0 {
+		return
+	}
+	step, rest := path[0], path[1:]
 	for key, inner := range s {
-		if key != "f:"+path[0] && (err != nil || key == "." || strings.HasPrefix(key, "f:")) {
-			continue
-		}
-		if len(path) > 1 {
-			inner.remove(path[1:])
-		}
-		if len(path) == 1 || len(inner) == 0 {
-			delete(s, key)
+		isItem := key != "." && !strings.HasPrefix(key, "f:")
+		if key == "f:"+step || (isItem && isIndex(step)) {
+			if inner.remove(rest); len(rest) == 0 || len(inner) == 0 {
+				delete(s, key)
+			}
 		}
 	}
 }

@@ -52,6 +52,10 @@ func (c *Cluster) judge(ctx context.Context, body *unstructured.Unstructured) (s
 			return "", err
 		}
 	}
+	return c.judgeByStatus(ctx, body)
+}
+
+func (c *Cluster) judgeByStatus(ctx context.Context, body *unstructured.Unstructured) (string, error) {
 	result, err := status.Compute(body)
 	switch {
 	case err != nil:

@@ -46,6 +46,8 @@ func (e *Engine) Inspect(ctx context.Context, resource Resource, record, predece
 		return nil, err
 	}
 	c := &Change{record: record, entries: record.byRef(), live: live, recreated: map[Ref]Rehearsal{}}
+	// These were condemned by a teardown that was given up. This apply decides anew.
+	maps.DeleteFunc(c.entries, func(_ Ref, entry Entry) bool { return entry.Origin == Dependent })
 	in := inspector{Engine: e, Change: c, resource: resource, peers: e.peersOf(record)}
 	if predecessor != nil {
 		in.predecessor = peer{predecessor, predecessor.byRef()}

@@ -48,15 +48,8 @@ func (d *decider) verdict(n *node) (Verdict, bool) {
 	case n.goes:
 		v.Action = Delete
 		v.OnContent = len(n.Parts) > 0 && !n.applied() && !d.cleared(container)
-	case n.stay == Postpone && (!n.IsContainer || !n.applied()), n.stay == Hold && !n.applied() && (!n.Data || !belongsToRecord(n)):
-		v.Action, v.Reason = Leave, n.stayWhy
-	case n.stay == Leave && n.applied():
-		v.Action, v.Reason = Keep, n.stayWhy
 	case n.stay != "":
-		v.Action, v.Reason, v.Explicit, v.Heir = n.stay, n.stayWhy, n.explicit, n.heir
-		if n.stay == Postpone {
-			v.Reason = fmt.Sprintf("%s has objects in it, and will delete it if it is the last one out", n.heir.ID)
-		}
+		judgeSurvivor(&v, n)
 	case n.origin == Dependent:
 		v.Action = Leave
 	case len(gone) > 0:
@@ -67,6 +60,19 @@ func (d *decider) verdict(n *node) (Verdict, bool) {
 		return v, false
 	}
 	return v, true
+}
+
+// judgeSurvivor turns a way to stay into an action. Only what is ours can be handed on or held.
+func judgeSurvivor(v *Verdict, n *node) {
+	v.Action, v.Reason, v.Explicit, v.Heir = n.stay, n.stayWhy, n.explicit, n.heir
+	switch {
+	case n.stay == Postpone && n.IsContainer && n.applied():
+		v.Reason = fmt.Sprintf("%s has objects in it, and will delete it if it is the last one out", n.heir.ID)
+	case n.stay == Postpone, n.stay == Hold && !n.applied() && (!n.Data || !belongsToRecord(n)):
+		v.Action = Leave
+	case n.stay == Leave && n.applied():
+		v.Action = Keep
+	}
 }
 
 // judgeReferrer decides on an outside object that refers into a cleared container and is not deleted.

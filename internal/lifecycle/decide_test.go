@@ -119,18 +119,22 @@ func (w world) mayClear(container Ref) bool {
 	return recorded && w.Policy.deletes(origin) && !w.Retained[container] && w.objects[container].Protected == "" && w.objects[container].Labels == nil
 }
 
+func (w world) goesWithSomething(o *Object, deleted map[Ref]Verdict) bool {
+	stays := func(uid string) bool { return deleted[w.byUID[uid].Ref].Action != Delete }
+	owned := len(o.Owners) > 0 && !slices.ContainsFunc(o.Owners, stays)
+	instance := w.Driver.OwnsInstances && w.Retained == nil && w.mayClear(o.Definition)
+	delivered := w.Policy.Mode == Cascade && len(o.DeliveredBy) > 0 && !stays(o.DeliveredBy[0])
+	return owned || instance || delivered || w.mayClear(o.Container) || (len(o.Parts) > 0 && w.mayClear(o.Parts[0].Container))
+}
+
 func TestNothingKeptReleasedOrForeignIsDeleted(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		w := drawWorld(t)
 		deleted := deletions(Decide(w.Situation))
-		isDeleted := func(ref Ref) bool { _, ok := deleted[ref]; return ok }
 		for ref, v := range deleted {
 			o := w.objects[ref]
 			origin, recorded := w.origins[ref]
-			ownersGo := len(o.Owners) > 0 && !slices.ContainsFunc(o.Owners, func(uid string) bool { return !isDeleted(w.byUID[uid].Ref) })
 			cascades := w.Policy.Mode == Cascade && w.mayClear(o.Definition)
-			instance := w.Driver.OwnsInstances && w.Retained == nil && w.mayClear(o.Definition) && o.Peer == ""
-			delivered := w.Policy.Mode == Cascade && len(o.DeliveredBy) > 0 && isDeleted(w.byUID[o.DeliveredBy[0]].Ref)
 			switch {
 			case v.Origin == Dependent && o.OptsOut != "":
 				t.Fatalf("%s is deleted, though it opts out", ref)
@@ -142,7 +146,7 @@ func TestNothingKeptReleasedOrForeignIsDeleted(t *testing.T) {
 				t.Fatalf("%s is deleted, though another record has it", ref)
 			case v.Origin == Dependent && w.Policy.Mode != Cascade:
 				t.Fatalf("%s is a dependent, and is deleted in mode %s", ref, w.Policy.Mode)
-			case !recorded && !ownersGo && !cascades && !instance && !delivered && !w.mayClear(o.Container) && (len(o.Parts) == 0 || !w.mayClear(o.Parts[0].Container)):
+			case !recorded && !cascades && !w.goesWithSomething(o, deleted):
 				t.Fatalf("%s is deleted, though nothing ties it to the resource", ref)
 			}
 		}

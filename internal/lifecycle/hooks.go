@@ -25,7 +25,7 @@ func (e *Engine) runHooks(ctx context.Context, resource Resource, record *Record
 	}
 	for _, hook := range hooks {
 		e.logf(ctx, "%s: running hook %s", resource.ID, hook.Ref)
-		err := e.runHook(ctx, resource, record, hook, discard, began)
+		err := e.runHook(ctx, record, hook, discard, began)
 		if err != nil && hook.DeleteOnFailure && ctx.Err() == nil {
 			err = errors.Join(err, discard(ctx, hook))
 		}
@@ -37,7 +37,7 @@ func (e *Engine) runHooks(ctx context.Context, resource Resource, record *Record
 	return discard(ctx, slices.DeleteFunc(slices.Clone(hooks), func(hook Hook) bool { return !hook.DeleteOnSuccess })...)
 }
 
-func (e *Engine) runHook(ctx context.Context, resource Resource, record *Record, hook Hook,
+func (e *Engine) runHook(ctx context.Context, record *Record, hook Hook,
 	discard func(context.Context, ...Hook) error, began time.Time,
 ) error {
 	live, err := e.observe(ctx, []Ref{hook.Ref})

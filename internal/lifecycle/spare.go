@@ -82,18 +82,13 @@ func (d *decider) selectorsFor(n *node) (keep, refuseIf []Selector) {
 }
 
 func (d *decider) spareIfUnsafe(n *node) {
-	container := d.byRef[n.Container]
+	container, definition := d.byRef[n.Container], d.byRef[n.Definition]
+	if n.goes && d.spareIfExempt(n, container) {
+		return
+	}
 	switch {
-	case n.goes && n.Protected != "" && (!n.NeverDirectly || container == nil || !container.goes):
-		d.stay(n, Keep, n.Protected)
-	case n.goes && n.Outlives != "" && !n.applied():
-		d.stay(n, Leave, n.Outlives)
-	case n.goes && n.origin == Dependent && n.OptsOut != "":
-		d.stay(n, Keep, n.OptsOut)
-	case n.goes && d.updating() && n.Data && belongsToRecord(n):
-		d.stay(n, Hold, "a claim stays until destroy")
-	case n.origin == Dependent && d.updating() && d.byRef[n.Definition] != nil && d.byRef[n.Definition].goes && d.byRef[n.Definition].applied():
-		d.stay(d.byRef[n.Definition], Hold, "in use by "+n.String())
+	case n.origin == Dependent && d.updating() && definition != nil && definition.goes && definition.applied():
+		d.stay(definition, Hold, "in use by "+n.String())
 	case n.origin == Dependent && !n.goes && d.Driver.LeavesDependents && n.Peer == "":
 		n.dependent = true
 		d.stay(n, Leave, n.why)
@@ -101,6 +96,23 @@ func (d *decider) spareIfUnsafe(n *node) {
 		d.stay(n, Postpone, "belongs to "+n.Peer)
 		n.heir = n.Mark
 	}
+}
+
+// spareIfExempt spares a doomed object that no policy deletes, and reports whether it did.
+func (d *decider) spareIfExempt(n, container *node) bool {
+	switch {
+	case n.Protected != "" && (!n.NeverDirectly || container == nil || !container.goes):
+		d.stay(n, Keep, n.Protected)
+	case n.Outlives != "" && !n.applied():
+		d.stay(n, Leave, n.Outlives)
+	case n.origin == Dependent && n.OptsOut != "":
+		d.stay(n, Keep, n.OptsOut)
+	case d.updating() && n.Data && belongsToRecord(n):
+		d.stay(n, Hold, "a claim stays until destroy")
+	default:
+		return false
+	}
+	return true
 }
 
 // belongsToRecord reports whether the resource applied n or what owns it, as opposed to n being

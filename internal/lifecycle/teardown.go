@@ -183,7 +183,7 @@ func evidence(v *Verdict, recorded Entry) (Entry, bool) {
 		return recorded, recorded.applied() // a bequest has no entry
 	case v.Action == Delete && v.Component && v.Origin == Derived && len(v.DeliveredBy) > 0, v.Action == Hold:
 		// What ties it to the resource is about to go, so it needs an entry that stands alone.
-		return Entry{Ref: v.Ref, UID: v.UID, Origin: Created, Held: true}, true
+		return Entry{Ref: v.Ref, UID: v.UID, Origin: Created, Held: v.Action == Hold, Once: v.Action != Hold}, true
 	case recorded.applied(): // a namesake
 		return entry, false
 	case v.Origin == Dependent:

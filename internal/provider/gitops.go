@@ -66,14 +66,14 @@ func gitopsType() resourceType {
 // azureAttribute is the provider's argument of that name.
 func azureAttribute() schema.Attribute {
 	attributes := map[string]schema.Attribute{}
-	for name, description := range map[string]string{
+	for name, description := range map[string]string{ //nolint:gosec // descriptions
 		"environment": oneOf(azure.Environments) + ". Default `public`.", "endpoint": "Resource Manager's URL, for another cloud.",
 		"authority_host": "The login URL, for another cloud.", "tenant_id": "Tenant.", "client_id": "Application or managed identity.",
 		"client_certificate_path": "Its certificate and key.", "oidc_token_file_path": "File with an OIDC token.",
 	} {
 		attributes[name] = optionalText(description)
 	}
-	for name, description := range map[string]string{
+	for name, description := range map[string]string{ //nolint:gosec // descriptions
 		"client_secret": "The application's secret.", "client_certificate_password": "Password of the certificate.",
 		"oidc_token": "An OIDC token.", "access_token": "A Resource Manager token, which is used as it is.",
 	} {
