@@ -142,6 +142,3 @@ func isAbsent(err error) bool {
 	}
 	return status.Status().Details != nil && status.Status().Details.Name != ""
 }
-
-// IsUnauthorized reports whether the cluster rejected the credential.
-func IsUnauthorized(err error) bool { return apierrors.IsUnauthorized(err) }
