@@ -57,7 +57,7 @@ type armOperation struct{ status string }
 func (s *scene) simulateAzure() *armSimulator {
 	a := &armSimulator{scene: s, resources: map[string]*armResource{}}
 	a.fluxObjects = append(s.fluxManifests(", annotations: {meta.helm.sh/release-name: flux, meta.helm.sh/release-namespace: flux-system}"),
-		strings.NewReplacer("example.com", "clusterconfig.azure.com", "Widget", "FluxConfig", "widgets", "fluxconfigs").Replace(widgetCRD))
+		standIn("clusterconfig.azure.com", "FluxConfig"))
 	a.Server = httptest.NewTLSServer(a)
 	s.Cleanup(a.Close)
 	s.files(map[string]string{"arm.crt": string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: a.Certificate().Raw}))})

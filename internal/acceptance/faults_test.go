@@ -30,6 +30,17 @@ func (s *scene) throughProxy() *testcluster.Proxy {
 	return proxy
 }
 
+// interceptable is a proxy, or several that act as one.
+type interceptable interface{ Intercept(testcluster.Interceptor) }
+
+type proxies []*testcluster.Proxy
+
+func (all proxies) Intercept(intercept testcluster.Interceptor) {
+	for _, proxy := range all {
+		proxy.Intercept(intercept)
+	}
+}
+
 // request matches by method and the end of the path.
 func request(method, suffix string) func(testcluster.Request) bool {
 	return func(r testcluster.Request) bool {
@@ -84,7 +95,7 @@ func (s *scene) killAfter(proxy *testcluster.Proxy, matches func(testcluster.Req
 
 // killAtEachStage destroys again and again, and kills each run at its first write of a new sort.
 // It returns when one has run to its end.
-func (s *scene) killAtEachStage(proxy *testcluster.Proxy, sorts ...*regexp.Regexp) (kills int) {
+func (s *scene) killAtEachStage(proxy interceptable, sorts ...*regexp.Regexp) (kills int) {
 	s.Helper()
 	for {
 		var hit atomic.Int32
@@ -100,7 +111,7 @@ func (s *scene) killAtEachStage(proxy *testcluster.Proxy, sorts ...*regexp.Regex
 }
 
 // tryToKill is killAfter for a run that may instead succeed without sending such a request.
-func (s *scene) tryToKill(proxy *testcluster.Proxy, matches func(testcluster.Request) bool, args ...string) bool {
+func (s *scene) tryToKill(proxy interceptable, matches func(testcluster.Request) bool, args ...string) bool {
 	s.Helper()
 	hit, dead := make(chan struct{}), make(chan struct{})
 	var fired atomic.Bool

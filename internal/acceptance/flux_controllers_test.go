@@ -118,6 +118,9 @@ func (s *scene) runFlux(namespace string) (kill func()) {
 			switch process := processes[name]; {
 			case dead || err != nil:
 			case process != nil && (!hasPod || process.Err() != nil):
+				if err := process.Err(); err != nil {
+					s.Log(err)
+				}
 				process.Stop()
 				delete(processes, name)
 			case process == nil && hasPod:

@@ -145,11 +145,7 @@ func (c gitopsScenario) check(in *install, printed output, running testcluster.S
 	switch c.mode {
 	case "orphan":
 		survived()
-		for name, now := range in.snapshot() {
-			in.must(unless(now.UID == running[name].UID && !now.Marked && !now.Terminating, name+" has changed, or is still marked"))
-			delete(running, name)
-		}
-		in.must(unless(len(running) == 1, fmt.Sprint("more than the record is gone: ", running)))
+		in.onlyLostItsMarks(running, 1)
 		in.must(unless(in.arm == nil || len(in.arm.keys()) == 2, "Azure has lost a resource"))
 		in.hasField("Kustomization "+in.namespace+"/nested", "spec.suspend", "")
 		return

@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -18,6 +17,7 @@ import (
 // Site implements lifecycle.Site. Azure's resources have no UID, and these have no tags: the time
 // of creation stands in for the one, and there are no marks.
 type Site struct {
+	lifecycle.PlainSite
 	client    *client
 	clusterID string
 
@@ -250,42 +250,11 @@ func (s *Site) Unready(ctx context.Context, objects []lifecycle.Object) (map[lif
 
 // Resolve implements lifecycle.Site.
 func (s *Site) Resolve(_ context.Context, selector lifecycle.Selector) (lifecycle.Selector, bool, error) {
-	for kind := range collections {
-		if name := strings.TrimSuffix(strings.ToLower(selector.Kind), "s"); name == strings.ToLower(kind) && selector.Group == nil {
-			selector.Kinds = append(slices.Clone(selector.Kinds), lifecycle.GroupKind{Kind: kind})
-		}
-	}
-	return selector, len(selector.Kinds) > 0, nil
+	return selector.Among("", ExtensionKind, ConfigurationKind)
 }
 
 // Permit implements lifecycle.Site. Azure's first refusal comes before any delete, with Disarm.
 func (s *Site) Permit(context.Context, []lifecycle.Access) error { return nil }
 
-// Describe implements lifecycle.Site.
-func (s *Site) Describe(_ context.Context, _ lifecycle.Ref, summary string) (string, error) {
-	return summary, nil
-}
-
-// Changed implements lifecycle.Site. Azure announces nothing, so the engine's own pace polls it.
-func (s *Site) Changed() <-chan struct{} { return nil }
-
 // Release implements lifecycle.Site. There are no marks to take off.
 func (s *Site) Release(context.Context, lifecycle.Object) error { return nil }
-
-// No object of this site is provisional, divisible or passive, or has finalizers.
-
-// Complete implements lifecycle.Site.
-func (s *Site) Complete(context.Context, lifecycle.Desired, lifecycle.Mark, *lifecycle.Object) (lifecycle.Object, error) {
-	return lifecycle.Object{}, errors.ErrUnsupported
-}
-
-// Trim implements lifecycle.Site.
-func (s *Site) Trim(context.Context, lifecycle.Verdict) error { return errors.ErrUnsupported }
-
-// Preserve implements lifecycle.Site.
-func (s *Site) Preserve(context.Context, lifecycle.Object) error { return errors.ErrUnsupported }
-
-// RemoveFinalizers implements lifecycle.Site.
-func (s *Site) RemoveFinalizers(context.Context, lifecycle.Object, []string) error {
-	return errors.ErrUnsupported
-}

@@ -1,6 +1,7 @@
 package delivery
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"strings"
@@ -16,8 +17,34 @@ const InCluster = "https://kubernetes.default.svc"
 
 const trackingAnnotation = "argocd.argoproj.io/tracking-id"
 
+// Destination is a cluster, as an Application or a cluster Secret names it.
+type Destination struct {
+	Name, Server string
+	// Controller is the namespace of the Argo CD that serves the Application, and so of its cluster Secrets.
+	Controller string
+}
+
+// DestinationOf returns where an Application delivers to.
+func DestinationOf(application *unstructured.Unstructured) Destination {
+	return Destination{
+		Name:       kube.Text(application, "spec", "destination", "name"),
+		Server:     strings.TrimSuffix(kube.Text(application, "spec", "destination", "server"), "/"),
+		Controller: cmp.Or(kube.Text(application, "status", "controllerNamespace"), application.GetNamespace()),
+	}
+}
+
+// Is reports whether the two agree in name or in server.
+func (d Destination) Is(other Destination) bool {
+	return (d.Name != "" && d.Name == other.Name) || (d.Server != "" && d.Server == other.Server)
+}
+
+// IsRemote reports whether it is another cluster than Argo CD's own.
+func (d Destination) IsRemote() bool {
+	return !d.Is(Destination{Name: "in-cluster", Server: InCluster})
+}
+
 func hasRemoteDestination(body *unstructured.Unstructured) bool {
-	return strings.TrimSuffix(kube.Text(body, "spec", "destination", "server"), "/") != InCluster && kube.Text(body, "spec", "destination", "name") != "in-cluster"
+	return DestinationOf(body).IsRemote()
 }
 
 func applicationInventory(_ context.Context, _ *kube.Cluster, body *unstructured.Unstructured) ([]lifecycle.Delivery, error) {

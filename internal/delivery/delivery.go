@@ -29,7 +29,7 @@ type deliverer struct {
 
 var deliverers = map[lifecycle.GroupKind]deliverer{
 	KustomizationKind:        {kustomizationInventory, hasKubeConfig, suspend},
-	helmReleaseKind:          {helmReleaseInventory, hasKubeConfig, suspend},
+	HelmReleaseKind:          {helmReleaseInventory, hasKubeConfig, suspend},
 	kube.ArgoApplicationKind: {applicationInventory, hasRemoteDestination, disarmApplication},
 }
 
@@ -84,13 +84,19 @@ func (t *Tracker) Trace(ctx context.Context, objects []lifecycle.Object) ([]life
 
 // Adjust adds what the engines' own conventions say of an object.
 func (t *Tracker) Adjust(o *lifecycle.Object) {
-	o.OptsOut = cmp.Or(fluxOptOut(o), argoOptOut(o))
-	if o.Pinned && o.OptsOut == "" {
-		o.OptsOut = "opts out: it is annotated to be kept"
-	}
+	o.OptsOut = OptOut(o)
 	if known := t.known[o.UID]; known != nil && deliverers[o.GroupKind()].elsewhere(known.body) {
 		o.Caveat = "delivers to another cluster, where its workloads are left running"
 	}
+}
+
+// OptOut says why the engines would not prune an object, if they would not.
+func OptOut(o *lifecycle.Object) string {
+	reason := cmp.Or(fluxOptOut(o), argoOptOut(o))
+	if o.Pinned && reason == "" {
+		return "opts out: it is annotated to be kept"
+	}
+	return reason
 }
 
 // Disarm stops the doomed deliverers. It returns those that it had to change: a parent that was

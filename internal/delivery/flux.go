@@ -16,7 +16,7 @@ import (
 var (
 	KustomizationKind = lifecycle.GroupKind{Group: "kustomize.toolkit.fluxcd.io", Kind: "Kustomization"}
 	GitRepositoryKind = lifecycle.GroupKind{Group: "source.toolkit.fluxcd.io", Kind: "GitRepository"}
-	helmReleaseKind   = lifecycle.GroupKind{Group: "helm.toolkit.fluxcd.io", Kind: "HelmRelease"}
+	HelmReleaseKind   = lifecycle.GroupKind{Group: "helm.toolkit.fluxcd.io", Kind: "HelmRelease"}
 )
 
 type fluxStatus struct {
@@ -96,7 +96,7 @@ func helmReleaseInventory(ctx context.Context, cluster *kube.Cluster, body *unst
 	}
 	objects, err := release.Objects()
 	confirms := func(o *lifecycle.Object) bool {
-		return o.Labels[helmReleaseKind.Group+"/name"] == body.GetName() && o.Labels[helmReleaseKind.Group+"/namespace"] == body.GetNamespace()
+		return o.Labels[HelmReleaseKind.Group+"/name"] == body.GetName() && o.Labels[HelmReleaseKind.Group+"/namespace"] == body.GetNamespace()
 	}
 	var deliveries []lifecycle.Delivery
 	for _, object := range objects {

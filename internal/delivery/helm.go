@@ -9,6 +9,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -30,7 +31,12 @@ type HelmRelease struct {
 	Manifest string
 	Hooks    []struct{ Manifest string }
 	Config   render.Values
-	Chart    struct{ Metadata struct{ Version string } }
+	Chart    struct {
+		Metadata struct {
+			Version     string
+			Annotations map[string]string
+		}
+	}
 }
 
 // ReadHelmHistory returns a release's history, which is empty if there is no such release.
@@ -39,7 +45,22 @@ func ReadHelmHistory(ctx context.Context, cluster *kube.Cluster, namespace, name
 	if err != nil {
 		return nil, nil //nolint:nilerr // no release can have that name
 	}
-	secrets, err := cluster.List(ctx, lifecycle.GroupKind{Kind: "Secret"}, namespace, selector.String())
+	return listHelmSecrets(ctx, cluster, namespace, selector.String())
+}
+
+// ReadHelmHistories returns the history of every release in the cluster.
+func ReadHelmHistories(ctx context.Context, cluster *kube.Cluster) ([]HelmHistory, error) {
+	secrets, err := listHelmSecrets(ctx, cluster, "", "owner=helm")
+	byRelease := map[string]HelmHistory{}
+	for _, secret := range secrets {
+		key := secret.GetNamespace() + "/" + secret.GetLabels()["name"]
+		byRelease[key] = append(byRelease[key], secret)
+	}
+	return slices.Collect(maps.Values(byRelease)), err
+}
+
+func listHelmSecrets(ctx context.Context, cluster *kube.Cluster, namespace, selector string) (HelmHistory, error) {
+	secrets, err := cluster.List(ctx, lifecycle.GroupKind{Kind: "Secret"}, namespace, selector)
 	secrets = slices.DeleteFunc(secrets, func(s *unstructured.Unstructured) bool { return kube.Text(s, "type") != "helm.sh/release.v1" })
 	slices.SortFunc(secrets, func(a, b *unstructured.Unstructured) int { return cmp.Compare(revision(a), revision(b)) })
 	return secrets, err

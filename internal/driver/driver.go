@@ -4,12 +4,6 @@ package driver
 
 import (
 	"context"
-	"fmt"
-	"maps"
-	"slices"
-	"strings"
-
-	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/kubelifecycle/terraform-provider-kubelifecycle/internal/azure"
 	"github.com/kubelifecycle/terraform-provider-kubelifecycle/internal/kube"
@@ -38,9 +32,19 @@ type Sourced interface {
 
 // Sited is a Config with objects outside its cluster.
 type Sited interface {
-	// Sites returns those other sites by name. It is called before any method that takes an Env.
-	Sites(connections Connections) (map[string]lifecycle.Site, error)
+	// Sites returns those other sites by name. It is called before the other methods that take an Env.
+	Sites(ctx context.Context, env Env) (map[string]lifecycle.Site, error)
 }
+
+// Reporter is a Config with computed attributes of its own.
+type Reporter interface {
+	// Results returns them by name, or by "<name>.<key>" for a map. In a plan, an empty text is
+	// one that only the apply can tell.
+	Results(ctx context.Context, env Env) (map[string]string, error)
+}
+
+// DigestPrefix starts what a record holds, and an import puts in state, in place of a sensitive text.
+const DigestPrefix = "kubelifecycle-digest:"
 
 // Connections are the provider's ways to sites other than clusters.
 type Connections struct {
@@ -54,7 +58,16 @@ type Env struct {
 	Record *lifecycle.Record
 	// Planning is set while another resource of the run may yet supply what is missing.
 	Planning bool
-	Adopt    bool
+	// Refreshing is set where only drift is looked for.
+	Refreshing bool
+	Adopt      bool
+	Policy     lifecycle.Policy
+
+	Connections Connections
+	// Dial opens another cluster. It sends no request.
+	Dial func(kube.Connection) (*kube.Cluster, error)
+	// Remember saves values in the record's memory at once. It is not for plans.
+	Remember func(context.Context, map[string]string) error
 }
 
 // Rendering is what a resource wants to exist.
@@ -63,63 +76,4 @@ type Rendering struct {
 	// Open is set in a plan if only the apply can tell which objects there will be.
 	Open     bool
 	Warnings []lifecycle.Warning
-}
-
-// Problem is a fault in one argument.
-type Problem struct {
-	// Attribute is a path such as members[0].role.
-	Attribute string
-	Message   string
-}
-
-func (p Problem) Error() string { return p.Attribute + ": " + p.Message }
-
-// Problems collects faults, so that one run reports them all.
-type Problems []Problem
-
-// Addf adds a problem.
-func (p *Problems) Addf(attribute, format string, args ...any) {
-	*p = append(*p, Problem{attribute, fmt.Sprintf(format, args...)})
-}
-
-// Check adds a problem if one of apimachinery's validators has complaints about the value.
-func (p *Problems) Check(attribute, value string, validate func(string) []string) {
-	if complaints := validate(value); len(complaints) > 0 {
-		p.Addf(attribute, "%q is not valid: %s", value, strings.Join(complaints, "; "))
-	}
-}
-
-// CheckOneOf adds a problem if a value is set and is not allowed.
-func (p *Problems) CheckOneOf(attribute, value string, allowed []string) {
-	if value != "" && !slices.Contains(allowed, value) {
-		p.Addf(attribute, "must be one of %q, not %q", allowed, value)
-	}
-}
-
-// CheckNames checks a list of names, which must also differ.
-func (p *Problems) CheckNames(attribute string, names []string, validate func(string) []string) {
-	for i, name := range names {
-		at := fmt.Sprintf("%s[%d]", attribute, i)
-		if p.Check(at, name, validate); slices.Index(names, name) < i {
-			p.Addf(at, "%q is listed twice", name)
-		}
-	}
-}
-
-// CheckLabels checks a map of Kubernetes labels.
-func (p *Problems) CheckLabels(attribute string, labels map[string]string) {
-	p.CheckKeys(attribute, labels)
-	for _, key := range slices.Sorted(maps.Keys(labels)) {
-		p.Check(fmt.Sprintf("%s[%q]", attribute, key), labels[key], validation.IsValidLabelValue)
-	}
-}
-
-// CheckKeys checks the keys of labels or annotations.
-func (p *Problems) CheckKeys(attribute string, values map[string]string) {
-	for _, key := range slices.Sorted(maps.Keys(values)) {
-		at := fmt.Sprintf("%s[%q]", attribute, key)
-		if p.Check(at, key, validation.IsQualifiedName); kube.IsMark(key) {
-			p.Addf(at, "this key is the provider's own")
-		}
-	}
 }

@@ -162,6 +162,9 @@ func (s *Set) AddOptionalNamespace(source, name string) error {
 	if err := s.AddTyped(source, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name}}); err != nil {
 		return err
 	}
-	s.Desired[len(s.Desired)-1].Optional = true
+	s.Last().Optional = true
 	return nil
 }
+
+// Last returns the object that was added last.
+func (s *Set) Last() *lifecycle.Desired { return &s.Desired[len(s.Desired)-1] }

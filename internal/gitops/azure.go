@@ -28,7 +28,7 @@ const kustomizationKey = "sync"
 var fluxConfigKind = lifecycle.GroupKind{Group: "clusterconfig.azure.com", Kind: "FluxConfig"}
 
 // Sites implements driver.Sited.
-func (c *Config) Sites(connections driver.Connections) (_ map[string]lifecycle.Site, err error) {
+func (c *Config) Sites(_ context.Context, env driver.Env) (_ map[string]lifecycle.Site, err error) {
 	if c.Engine != azureFlux {
 		return nil, nil
 	}
@@ -36,7 +36,7 @@ func (c *Config) Sites(connections driver.Connections) (_ map[string]lifecycle.S
 		return nil, fmt.Errorf("engine %q needs azure = { cluster_id = … }", azureFlux)
 	}
 	if c.site == nil {
-		if c.site, err = azure.NewSite(connections.Azure, c.Azure.ClusterID); err != nil {
+		if c.site, err = azure.NewSite(env.Connections.Azure, c.Azure.ClusterID); err != nil {
 			return nil, err
 		}
 	}
@@ -91,23 +91,19 @@ func (b *builder) addConfiguration(_ context.Context, name string, sync Sync) er
 	seconds := int(sync.interval().Seconds())
 	source := azure.GitRepository{URL: sync.URL, LocalAuthRef: secret, SyncIntervalInSeconds: seconds}
 	source.RepositoryRef.Branch, source.RepositoryRef.Tag, source.RepositoryRef.Commit = sync.branch(), sync.Tag, sync.Commit
-	b.set.Awaited = append(b.set.Awaited, inCluster(delivery.GitRepositoryKind, b.namespace(), name),
-		inCluster(delivery.KustomizationKind, b.namespace(), name+"-"+kustomizationKey))
+	b.set.Awaited = append(b.set.Awaited, delivery.GitRepositoryKind.At(b.namespace(), name),
+		delivery.KustomizationKind.At(b.namespace(), name+"-"+kustomizationKey))
 	return cmp.Or(err, b.addToAzure(azure.Ref(azure.ConfigurationKind, name), lifecycle.StageServed, sourceOf(name), fields{"properties": fields{
 		"scope": "cluster", "namespace": b.namespace(), "suspend": false, "sourceKind": "GitRepository", "gitRepository": source,
 		"kustomizations": map[string]azure.Kustomization{kustomizationKey: {Path: sync.path(), Prune: sync.prunes(), SyncIntervalInSeconds: seconds}},
 	}}))
 }
 
-func inCluster(kind lifecycle.GroupKind, namespace, name string) lifecycle.Ref {
-	return lifecycle.Ref{Group: kind.Group, Kind: kind.Kind, Namespace: namespace, Name: name}
-}
-
 // kustomizationsOf names what Azure makes in the cluster for a configuration's kustomizations.
 func kustomizationsOf(configuration azure.Resource) []lifecycle.Ref {
 	var refs []lifecycle.Ref
 	for key := range configuration.Properties.Kustomizations {
-		refs = append(refs, inCluster(delivery.KustomizationKind, configuration.Properties.Namespace, configuration.Name+"-"+key))
+		refs = append(refs, delivery.KustomizationKind.At(configuration.Properties.Namespace, configuration.Name+"-"+key))
 	}
 	return refs
 }
@@ -120,7 +116,7 @@ func (c *Config) installed(ctx context.Context, cluster *kube.Cluster, extension
 		kube.CRDKind, {Group: "apps", Kind: "Deployment"}, {Kind: "Service"}, {Kind: "ServiceAccount"},
 		{Group: "rbac.authorization.k8s.io", Kind: "ClusterRole"}, {Group: "rbac.authorization.k8s.io", Kind: "ClusterRoleBinding"},
 	} {
-		objects, err := cluster.ListMetadata(ctx, kind)
+		objects, err := cluster.ListMetadata(ctx, kind, "", "")
 		if err != nil {
 			return nil, err
 		}

@@ -6,10 +6,8 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
-	"net/url"
 	"regexp"
 	"slices"
-	"strings"
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/validation"
@@ -117,7 +115,7 @@ func (c *Config) Validate() driver.Problems {
 		p.Addf("sha256", "must be 64 hexadecimal digits")
 	}
 	if c.DownloadURL != "" {
-		checkURL(&p, "download_url", c.DownloadURL, "http", "https")
+		p.CheckURL("download_url", c.DownloadURL, "http", "https")
 	}
 	if c.Azure != nil {
 		if err := azure.CheckClusterID(c.Azure.ClusterID); err != nil {
@@ -141,7 +139,7 @@ func (c *Config) Validate() driver.Problems {
 }
 
 func (s Sync) validate(p *driver.Problems, at string) {
-	checkURL(p, at+".url", s.URL, "http", "https", "ssh")
+	p.CheckURL(at+".url", s.URL, "http", "https", "ssh")
 	if s.Tag != "" && s.Branch+s.Commit != "" {
 		p.Addf(at+".tag", "cannot be set with branch or commit")
 	}
@@ -157,16 +155,5 @@ func (s Sync) validate(p *driver.Problems, at string) {
 		if !slices.Contains(AuthKeys, key) {
 			p.Addf(at+".auth_wo", "takes only the keys %q", AuthKeys)
 		}
-	}
-}
-
-func checkURL(p *driver.Problems, at, text string, schemes ...string) {
-	address, err := url.Parse(text)
-	if err != nil || address.Host == "" || !slices.Contains(schemes, address.Scheme) {
-		p.Addf(at, "must be a URL that starts with %s://", strings.Join(schemes, ":// or "))
-		return
-	}
-	if _, hasPassword := address.User.Password(); hasPassword || (address.User != nil && address.Scheme != "ssh") {
-		p.Addf(at, "must not hold credentials, which every plan would show")
 	}
 }

@@ -49,7 +49,7 @@ func (c *Cluster) newItem(k *kind, meta metav1.Object) *item {
 		Manager: managerOf(labels, annotations),
 	}
 	for key, value := range annotations {
-		if strings.HasPrefix(key, "argocd.argoproj.io/") || strings.Contains(key, "toolkit.fluxcd.io/") || strings.HasPrefix(key, "meta.helm.sh/") {
+		if isTracking(key) {
 			it.Annotations = with(it.Annotations, key, value)
 		}
 	}
@@ -85,6 +85,13 @@ func (c *Cluster) newItem(k *kind, meta metav1.Object) *item {
 		it.readReferences(body)
 	}
 	return it
+}
+
+// isTracking reports whether an annotation is one by which a delivery tool tracks or spares an object.
+func isTracking(key string) bool {
+	domain, _, _ := strings.Cut(key, "/")
+	return domain == "argocd.argoproj.io" || domain == "meta.helm.sh" || domain == "fleet.cattle.io" ||
+		strings.HasSuffix(domain, "toolkit.fluxcd.io") || strings.HasPrefix(key, "objectset.rio.cattle.io/owner-")
 }
 
 func keeps(annotation string) bool { return strings.EqualFold(strings.TrimSpace(annotation), "keep") }

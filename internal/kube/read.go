@@ -237,12 +237,3 @@ func (c *Cluster) Lookup(ctx context.Context, ref lifecycle.Ref, version string)
 	}
 	return content.UnstructuredContent(), nil
 }
-
-// ListMetadata returns the objects of a kind in all namespaces, without their content.
-func (c *Cluster) ListMetadata(ctx context.Context, groupKind lifecycle.GroupKind) ([]lifecycle.Object, error) {
-	objects, _, err := listAll(ctx, c, groupKind, "", false, metav1.ListOptions{}, c.observed)
-	if err != nil {
-		return nil, fmt.Errorf("list %s: %w", groupKind.Kind, err)
-	}
-	return objects, nil
-}

@@ -149,6 +149,12 @@ func versionOf(head *corev1.Secret) string {
 	return fmt.Sprintf("%s %s %t", head.UID, head.ResourceVersion, len(head.Data[shardsKey]) > 0)
 }
 
+// RecordUID returns the UID of a loaded record's Secret.
+func RecordUID(record *lifecycle.Record) string {
+	uid, _, _ := parseVersion(record.Version)
+	return string(uid)
+}
+
 func parseVersion(version string) (uid types.UID, resourceVersion string, sharded bool) {
 	_, _ = fmt.Sscan(version, &uid, &resourceVersion, &sharded) // empty before the first save
 	return uid, resourceVersion, sharded

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 	"sync"
@@ -119,6 +118,12 @@ func (a *applier) applyOne(ctx context.Context, desired Desired, apply applyFunc
 	if err != nil {
 		return err
 	}
+	digest := a.record.digestOf(desired)
+	if desired.Late != nil {
+		if desired.Body, err = desired.Late(ctx); err != nil {
+			return err
+		}
+	}
 	var current *Object
 	a.mutex.Lock()
 	if object, exists := a.change.live[desired.Ref]; exists {
@@ -127,7 +132,6 @@ func (a *applier) applyOne(ctx context.Context, desired Desired, apply applyFunc
 	a.mutex.Unlock()
 
 	object, err := apply(site, ctx, desired, a.mark(a.resource.ID, a.record), current)
-	digest := a.record.digestOf(desired)
 
 	a.mutex.Lock()
 	defer a.mutex.Unlock()
@@ -151,43 +155,11 @@ func (a *applier) awaitAll(ctx context.Context, batch []Desired, others ...Ref) 
 	for _, ref := range others {
 		waiting = append(waiting, Object{Ref: ref})
 	}
+	judges := map[Ref]judge{}
 	for _, desired := range batch {
 		if object, exists := a.change.live[desired.Ref]; exists {
-			waiting = append(waiting, object)
+			waiting, judges[desired.Ref] = append(waiting, object), desired.Unready
 		}
 	}
-	return a.await(ctx, a.resource.ID, waiting, a.began)
-}
-
-func (e *Engine) await(ctx context.Context, id string, waiting []Object, began time.Time) error {
-	var rows []row
-	for {
-		pacer := e.pace()
-		unready := map[Ref]string{}
-		err := perSite(e, waiting, func(o Object) Ref { return o.Ref }, func(site Site, objects []Object) error {
-			reasons, err := site.Unready(ctx, objects)
-			maps.Copy(unready, reasons)
-			return err
-		})
-		if err == nil {
-			if len(unready) == 0 {
-				return nil
-			}
-			if len(unready) != len(rows) {
-				e.logf(ctx, "%s: waiting for %s to be ready", id, count(len(unready), "object"))
-			}
-			waiting = slices.DeleteFunc(waiting, func(o Object) bool { return unready[o.Ref] == "" })
-			rows = rowsOf(unready)
-			err = pacer.wait(ctx)
-		}
-		if err != nil && (ctx.Err() == nil || rows == nil) {
-			return fmt.Errorf("wait for %s to be ready: %w", id, err)
-		}
-		if err != nil {
-			return &Failure{
-				Summary: fmt.Sprintf("%s is not ready %s: %s not ready", id, ending(ctx, began), countIs(len(rows))),
-				Detail:  table(rows) + "\nWhat was applied is recorded. Remove the cause and run again, or raise timeouts. With wait = false, only hooks are waited for.",
-			}
-		}
-	}
+	return a.await(ctx, a.resource.ID, waiting, judges, a.began)
 }

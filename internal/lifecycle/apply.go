@@ -174,7 +174,7 @@ func (e *Engine) inspectSettled(ctx context.Context, resource Resource, record *
 		if err == nil {
 			rows = nil
 			for _, object := range change.leaving {
-				rows = append(rows, row{object.Ref, describeHold(&object, object.TerminatingSince)})
+				rows = append(rows, row{object.Ref, object.Hold()})
 			}
 			err = pacer.wait(ctx)
 		}

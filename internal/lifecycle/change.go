@@ -47,7 +47,9 @@ func (e *Engine) Inspect(ctx context.Context, resource Resource, record, predece
 	}
 	c := &Change{record: record, entries: record.byRef(), live: live, recreated: map[Ref]Rehearsal{}}
 	// These were condemned by a teardown that was given up. This apply decides anew.
-	maps.DeleteFunc(c.entries, func(_ Ref, entry Entry) bool { return entry.Origin == Dependent })
+	maps.DeleteFunc(c.entries, func(_ Ref, entry Entry) bool {
+		return entry.Origin == Dependent || entry.Found != "" || resource.Driver.Sweeps != nil
+	})
 	in := inspector{Engine: e, Change: c, resource: resource, peers: e.peersOf(record)}
 	if predecessor != nil {
 		in.predecessor = peer{predecessor, predecessor.byRef()}
@@ -111,12 +113,12 @@ func (in inspector) desire(ctx context.Context, desired Desired) (err error) {
 			return nil
 		}
 		entry = Entry{Ref: desired.Ref, UID: object.UID}
+		in.resource.Adopt = in.resource.Adopt || desired.Adopts // of this call's own copy
 		if entry.Origin, err = in.takeOver(ctx, in.resource, in.Change, &object, holder); err != nil {
 			return err
 		}
 	}
-	if !exists || entry.Digest != digest || !object.unchangedSince(entry.Fingerprint) ||
-		(object.Mark != in.mark(in.resource.ID, in.record) && !object.Unmarkable) {
+	if !exists || entry.Digest != digest || desired.Late != nil || !in.stands(&object, entry) {
 		in.pending = append(in.pending, desired)
 	}
 	in.entries[desired.Ref] = Entry{
@@ -124,6 +126,11 @@ func (in inspector) desire(ctx context.Context, desired Desired) (err error) {
 		First: desired.First, Optional: desired.Optional, Transient: desired.Transient, Once: desired.Once,
 	}
 	return nil
+}
+
+// stands reports whether the object is as it was applied, marks and all.
+func (in inspector) stands(object *Object, entry Entry) bool {
+	return object.unchangedSince(entry.Fingerprint) && (object.Unmarkable || object.Mark == in.mark(in.resource.ID, in.record))
 }
 
 // rekey finds an object that is recorded under another group. Left there, it would be pruned

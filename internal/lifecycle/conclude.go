@@ -46,7 +46,7 @@ func (d *decider) verdict(n *node) (Verdict, bool) {
 	case n.Furniture && !n.applied() && n.stay == "" && (container == nil || !container.goes):
 		return v, false
 	case n.goes:
-		v.Action = Delete
+		v.Action, v.swept = Delete, n.swept
 		v.OnContent = len(n.Parts) > 0 && !n.applied() && !d.cleared(container)
 	case n.stay != "":
 		judgeSurvivor(&v, n)
@@ -54,6 +54,8 @@ func (d *decider) verdict(n *node) (Verdict, bool) {
 		v.Action = Leave
 	case len(gone) > 0:
 		d.judgeReferrer(&v, n, gone)
+	case n.swept && n.Peer != "":
+		v.Action, v.Reason = Leave, "belongs to "+n.Peer
 	case n.reached:
 		v.Action, v.Reason = Leave, "what it would have gone with stays"
 	default:
@@ -101,7 +103,7 @@ func (d *decider) blockers(n *node, v *Verdict) []Blocker {
 	case v.Action == Delete && refused && !n.Furniture:
 		blocker.Refusal, blocker.Reason = true, "matches refuse_if "+selector.String()
 		blocker.WayOut = "Remove these objects yourself, add them to prune.keep, or change prune.refuse_if."
-	case v.Action == Delete && d.Protected && d.updating() && n.Phase == PhaseContainers:
+	case v.Action == Delete && d.Protected && d.updating() && n.Phase.plain() == PhaseContainers:
 		blocker.Refusal, blocker.Reason = true, "deletion_protection is on"
 		blocker.WayOut = "Set deletion_protection = false to let this update delete it."
 	case n.origin == Dependent && !n.goes && n.stay == "":

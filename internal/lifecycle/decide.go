@@ -1,6 +1,7 @@
 package lifecycle
 
 import (
+	"fmt"
 	"slices"
 )
 
@@ -37,6 +38,7 @@ type decider struct {
 	graph
 	changed bool
 	dooms   int
+	turn    int // of what is doomed next
 }
 
 func (d *decider) updating() bool { return d.Retained != nil }
@@ -81,6 +83,7 @@ func (d *decider) spread() {
 	for _, n := range d.nodes {
 		n.aimed, n.goes, n.origin, n.why = false, false, "", ""
 	}
+	d.turn = 0
 	if d.Policy.Mode == Orphan {
 		return
 	}
@@ -96,6 +99,21 @@ func (d *decider) spread() {
 			d.doom(n, n.entry.Origin, "gone")
 		}
 	}
+	d.follow()
+	for i, selector := range d.Driver.Sweeps {
+		d.turn = i
+		for _, n := range d.nodes {
+			if !n.ghost && selector.Matches(&n.Object) {
+				n.swept = true
+				d.doomStranger(n, Derived, fmt.Sprintf("matches select[%d]", i))
+			}
+		}
+		d.follow()
+	}
+}
+
+// follow dooms all that goes with what is doomed.
+func (d *decider) follow() {
 	// Dependents come after all that is derived, and before loose configuration, which they may own
 	// or have been delivered. Each of these can bring more namespaces, CRDs and deliverers.
 	for before := -1; before != d.dooms; {
@@ -112,7 +130,11 @@ func (d *decider) spread() {
 }
 
 func (d *decider) derive(n *node) {
-	if container := d.byRef[n.Container]; d.cleared(container) && container.applied() && d.ownsContent(container) {
+	// What a sweep has recorded keeps its selector's turn until its deletion has begun.
+	if why := n.foundAs(Derived); why != "" && !d.updating() && !n.ghost && (d.Driver.Sweeps == nil || n.Terminating()) {
+		d.doomStranger(n, Derived, why)
+	}
+	if container := d.byRef[n.Container]; d.cleared(container) && container.applied() && d.ownsContent(container) && n.InUse == "" {
 		d.doomStranger(n, Derived, "in "+container.String())
 	}
 	if definition := d.byRef[n.Definition]; d.Driver.OwnsInstances && !d.updating() && definition != nil && definition.applied() && definition.reachable() {
@@ -168,7 +190,7 @@ func (d *decider) doom(n *node, origin Origin, why string) {
 	if n.origin != "" || n.stay != "" {
 		return
 	}
-	n.goes, n.origin, n.why = true, origin, why
+	n.goes, n.origin, n.why, n.turn = true, origin, why, d.turn
 	if origin != Dependent {
 		origin = Derived
 	}
@@ -184,6 +206,16 @@ func (d *decider) dependence(n *node) string {
 	if n.applied() || n.ghost {
 		return ""
 	}
+	if n.entry != nil && n.entry.Found != "" {
+		return n.foundAs(Dependent)
+	}
+	if n.InUse != "" && slices.ContainsFunc(d.needs(n), func(needed *node) bool { return needed.goes }) {
+		return n.InUse
+	}
+	return d.dependenceInCluster(n)
+}
+
+func (d *decider) dependenceInCluster(n *node) string {
 	for _, deliverer := range n.deliverers {
 		if deliverer.goes && n.Peer == "" {
 			return "delivered by " + deliverer.String()
@@ -192,7 +224,7 @@ func (d *decider) dependence(n *node) string {
 	if definition := d.byRef[n.Definition]; definition != nil && definition.goes && !definition.ghost {
 		return "an instance of " + definition.String()
 	}
-	if n.Selected {
+	if n.Selected && len(d.Driver.Sweeps) == 0 {
 		return "matches dependents"
 	}
 	if container := d.byRef[n.Container]; n.Work && n.Peer == "" && d.cleared(container) {

@@ -32,12 +32,13 @@ func (r *Record) Objects() map[string]string {
 	return objects
 }
 
-// Status is Objects with each object that has drifted shown as it is now.
+// Status is Objects with each object that has drifted shown as it is now. It takes those on a site
+// that the engine was not given to be as they were.
 func (e *Engine) Status(ctx context.Context, record *Record) (map[string]string, error) {
 	var entries []Entry
 	var refs []Ref
 	for _, entry := range record.Entries {
-		if entry.listed() {
+		if entry.listed() && e.Sites[entry.Site] != nil {
 			entries, refs = append(entries, entry), append(refs, entry.Ref)
 		}
 	}

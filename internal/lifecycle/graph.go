@@ -1,6 +1,9 @@
 package lifecycle
 
-import "slices"
+import (
+	"cmp"
+	"slices"
+)
 
 // node is an object, or the ghost of a recorded one that is gone, with the state of its decision.
 type node struct {
@@ -13,6 +16,7 @@ type node struct {
 	children   []*node
 	content    []*node
 	deliverers []*node
+	cause      *node // see Entry.Cause
 	// strangerOwned is set if it has an owner that is neither surveyed nor recorded.
 	strangerOwned bool
 
@@ -31,6 +35,8 @@ type node struct {
 	goes   bool
 	origin Origin
 	why    string
+	turn   int
+	swept  bool
 }
 
 // graph joins a record and a survey.
@@ -92,6 +98,12 @@ func (g graph) link(n *node, byUID map[string]*node) {
 	if n.entry != nil && len(n.Owners) == 0 {
 		n.Owners = n.entry.Owners // orphan propagation has stripped them
 	}
+	if n.entry != nil && n.entry.Found != "" {
+		n.cause, n.OptsOut = byUID[n.entry.Cause], cmp.Or(n.OptsOut, n.entry.OptsOut)
+		if n.entry.Origin == Dependent && n.cause != nil {
+			n.DeliveredBy = []string{n.cause.UID}
+		}
+	}
 	for _, uid := range n.Owners {
 		if owner := byUID[uid]; owner != nil && owner != n {
 			n.owners = append(n.owners, owner)
@@ -125,3 +137,11 @@ func (g graph) needs(n *node) []*node {
 
 // applied reports whether the resource applied or inherited the object.
 func (n *node) applied() bool { return n.entry != nil && n.entry.applied() }
+
+// foundAs returns why the driver found the object to be of that origin, if that holds by now.
+func (n *node) foundAs(origin Origin) string {
+	if n.entry == nil || n.entry.Origin != origin || (n.cause != nil && !n.cause.goes) {
+		return ""
+	}
+	return n.entry.Found
+}

@@ -72,7 +72,7 @@ func (e *Engine) runHook(ctx context.Context, record *Record, hook Hook,
 	if hook.InPlace {
 		return nil // it is no task, and may need what comes later to be ready
 	}
-	return e.await(ctx, record.ID, []Object{object}, began)
+	return e.await(ctx, record.ID, []Object{object}, nil, began)
 }
 
 func (r *Record) put(entry Entry) {

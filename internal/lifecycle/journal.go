@@ -75,6 +75,12 @@ func (e *Engine) save(ctx context.Context, record *Record) error {
 	}
 }
 
+// Remember writes values to the memory of a record that is being applied or destroyed.
+func (e *Engine) Remember(ctx context.Context, record *Record, values map[string]string) error {
+	record.remember(values)
+	return e.save(ctx, record)
+}
+
 func (e *Engine) catchUp(ctx context.Context, record *Record, previous string) error {
 	stored, err := e.Store.Load(ctx, record.ID)
 	if err != nil {

@@ -13,40 +13,6 @@ const (
 	Dependent Origin = "dependent"
 )
 
-// Phase orders a teardown: a phase starts when the earlier ones are gone.
-type Phase int
-
-// The phases, in order.
-const (
-	PhaseAccess Phase = iota // members' rights and whatever else would refill what is being emptied
-	// PhaseDependents is for other people's work, while everything that serves it runs. That work
-	// has controllers and claims of its own, so it goes through the phases below in the gap up to them.
-	PhaseDependents
-	PhaseServed     Phase = iota + dependentsGap // custom resources and load balancers, while their controllers run
-	PhaseAdmission                               // webhooks and API services, before their backends
-	PhaseWorkloads                               // until their pods are gone: a mounted claim cannot go
-	PhaseStorage                                 // claims and volumes
-	PhaseDrivers                                 // workloads that may be what removes those volumes
-	PhaseConfig                                  // configuration and RBAC, which all of the above may use
-	PhaseContainers                              // CRDs and namespaces, whose deletion cannot be taken back
-)
-
-const dependentsGap = 6
-
-// amongDependents returns the phase that corresponds to p for a dependent.
-func (p Phase) amongDependents() Phase { return max(p, PhaseServed) - PhaseServed + PhaseDependents }
-
-func (p Phase) String() string {
-	switch {
-	case p == PhaseAccess:
-		return "access"
-	case p < PhaseServed:
-		return "dependents"
-	default:
-		return [...]string{"custom resources", "admission", "workloads", "storage", "storage drivers", "configuration", "namespaces and CRDs"}[p-PhaseServed]
-	}
-}
-
 // Mark is what an applied object carries to say whose it is.
 type Mark struct {
 	Location string // of the record's store
@@ -92,6 +58,7 @@ type Object struct {
 	Owners      []string // UIDs: it goes when all of them do
 	DeliveredBy []string // UIDs: it is their dependent
 	Needs       []Ref    // must outlive this, and stay if this does; Container and Definition are implied
+	Uses        []Ref    // stay if this does, and may otherwise go in any order
 	Parts       []Part   // what it refers to inside containers
 
 	IsContainer bool
@@ -108,6 +75,7 @@ type Object struct {
 	Component   bool // part of the engine that delivered it, and so no dependent
 
 	Caveat    string // what its deletion leaves behind, out of sight
+	InUse     string // why it is somebody's work, should anything that it Needs go
 	OptsOut   string // why it stays when its deliverer is deleted with its dependents
 	Outlives  string // why it stays when its owner goes
 	Protected string // why it is never deleted

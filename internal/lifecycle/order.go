@@ -19,7 +19,7 @@ func (d *decider) order() ordering {
 		case n.ghost:
 		case n.goes:
 			doomed = append(doomed, n)
-			o.phase[n] = basePhase(n)
+			o.phase[n] = basePhase(n).InTurn(n.turn)
 		case !n.strangerOwned && n.Outlives == "" && !n.Passive:
 			o.orphanOwnersOf(n)
 		}
@@ -89,7 +89,7 @@ func (o ordering) orphanOwnersOf(n *node) {
 
 func (o ordering) fill(v *Verdict, n *node) {
 	v.Phase, v.Orphans, v.WithContainer = o.phase[n], o.orphans[n], o.withContainer[n]
-	v.irreversible = n.Phase == PhaseContainers
+	v.irreversible = n.Phase.plain() == PhaseContainers
 	for _, earlier := range o.after[n] {
 		if !o.withContainer[earlier] {
 			v.After = append(v.After, earlier.UID)
@@ -100,7 +100,7 @@ func (o ordering) fill(v *Verdict, n *node) {
 
 // front returns the phase that a teardown has reached.
 func (d Decision) front(stepsAside func(*Verdict) Phase) Phase {
-	front := PhaseContainers
+	front := phaseEnd
 	for i := range d.Verdicts {
 		if v := &d.Verdicts[i]; v.isTask() {
 			front = min(front, max(v.Phase, stepsAside(v)))

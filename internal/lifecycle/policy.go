@@ -32,6 +32,15 @@ const (
 	DeleteAdopted  AdoptedPolicy = "delete"
 )
 
+// LostPolicy is what becomes of a registration whose member cannot be reached.
+type LostPolicy string
+
+// The choices for a lost member. Unset, it is refused.
+const (
+	RefuseLost LostPolicy = "refuse"
+	SkipLost   LostPolicy = "skip"
+)
+
 // OverridesVariable is the environment variable that narrows policies.
 const OverridesVariable = "KUBELIFECYCLE_PRUNE_OVERRIDES"
 
@@ -44,6 +53,7 @@ type Policy struct {
 	RemoveFinalizers []string       `json:"removeFinalizers,omitempty"`
 	FinalizerGrace   *time.Duration `json:"finalizerGrace"`
 	SkipHooks        *bool          `json:"skipHooks,omitempty"`
+	LostMember       LostPolicy     `json:"lostMember,omitempty"`
 }
 
 // DefaultPolicy is the policy of a resource that sets none.
@@ -66,6 +76,7 @@ func ParsePolicy(where string, raw json.RawMessage) (Policy, error) {
 	err := parseObject(where, raw, map[string]fieldParser{
 		"mode":              oneOfInto(&p.Mode, Modes...),
 		"adopted":           oneOfInto(&p.Adopted, ReleaseAdopted, DeleteAdopted),
+		"lost_member":       oneOfInto(&p.LostMember, RefuseLost, SkipLost),
 		"keep":              selectorsInto(&p.Keep),
 		"refuse_if":         selectorsInto(&p.RefuseIf),
 		"remove_finalizers": p.parseFinalizers,
@@ -143,6 +154,7 @@ func (p Policy) With(override Policy) Policy {
 	p.Adopted = cmp.Or(override.Adopted, p.Adopted)
 	p.FinalizerGrace = cmp.Or(override.FinalizerGrace, p.FinalizerGrace)
 	p.SkipHooks = cmp.Or(override.SkipHooks, p.SkipHooks)
+	p.LostMember = cmp.Or(override.LostMember, p.LostMember)
 	if override.Keep != nil {
 		p.Keep = override.Keep
 	}
@@ -157,7 +169,7 @@ func (p Policy) With(override Policy) Policy {
 
 // Narrowed is With for an override that nobody has reviewed: it can never delete more than p.
 func (p Policy) Narrowed(override Policy) (Policy, error) {
-	const advice = "it may only keep more, remove finalizers or skip hooks. Use the provider's prune_overrides, which a plan shows"
+	const advice = "it may only keep more, remove finalizers, or skip hooks or a lost member. Use the provider's prune_overrides, which a plan shows"
 	if slices.Index(Modes, override.Mode) > slices.Index(Modes, p.Mode) {
 		return p, fmt.Errorf("%s would widen mode from %q to %q: %s", OverridesVariable, p.Mode, override.Mode, advice)
 	}

@@ -89,6 +89,13 @@ type Entry struct {
 	// Owners and Kept are evidence that a teardown destroys as it goes, so it writes them down first.
 	Owners []string `json:"owners,omitempty"`
 	Kept   bool     `json:"kept,omitempty"`
+
+	// Found says why a driver takes the object for derived or dependent where no site can tell. It
+	// counts as that while the object with the UID Cause goes, or always if there is none.
+	Found string `json:"found,omitempty"`
+	Cause string `json:"cause,omitempty"`
+	// OptsOut is as in Object, for where only the object's deliverer says so.
+	OptsOut string `json:"optsOut,omitempty"`
 }
 
 // Bequest is a namespace that its own resource could not delete because this record has objects in it.
@@ -124,6 +131,20 @@ func (r *Record) is(entry Entry, object *Object) bool {
 		return entry.UID == object.UID
 	}
 	return object.Mark.Stamp == r.Stamp || object.Unmarkable
+}
+
+// Lookup returns the entry of an object.
+func (r *Record) Lookup(ref Ref) (Entry, bool) {
+	if i := slices.IndexFunc(r.Entries, func(entry Entry) bool { return entry.Ref == ref }); i >= 0 {
+		return r.Entries[i], true
+	}
+	return Entry{}, false
+}
+
+// Holds reports whether the record has an entry of that name, and not of a namesake.
+func (r *Record) Holds(ref Ref, uid string) bool {
+	entry, recorded := r.Lookup(ref)
+	return recorded && (entry.UID == "" || entry.UID == uid)
 }
 
 // Digest identifies content without revealing it.

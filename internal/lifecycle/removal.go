@@ -99,6 +99,7 @@ func (t *teardown) remove(ctx context.Context, wave []Verdict) error {
 
 func (t *teardown) stripFinalizers(ctx context.Context, decision Decision) {
 	policy, own := t.resource.Policy, Policy{RemoveFinalizers: t.resource.Driver.Finalizers}
+	policy.RemoveFinalizers = slices.Concat(policy.RemoveFinalizers, t.resource.Driver.PatientFinalizers)
 	if len(policy.RemoveFinalizers)+len(own.RemoveFinalizers) == 0 {
 		return
 	}

@@ -32,9 +32,11 @@ func rowsOf(texts map[Ref]string) []row {
 }
 
 // table indents its rows, which also stops Terraform from wrapping them.
-func table(rows []row) string {
+func table(rows []row) string { return tableUpTo(rows, maxRows) }
+
+func tableUpTo(rows []row, most int) string {
 	const widest = 60
-	listed := rows[:min(len(rows), maxRows)]
+	listed := rows[:min(len(rows), most)]
 	width := 0
 	for _, r := range listed {
 		width = max(width, min(len(r.ref.String()), widest))
@@ -92,6 +94,9 @@ func ending(ctx context.Context, began time.Time) string {
 	}
 	return "after " + brief(time.Since(began))
 }
+
+// Hold says what keeps a terminating object from going.
+func (o *Object) Hold() string { return describeHold(o, o.TerminatingSince) }
 
 func describeHold(object *Object, since time.Time) string {
 	var parts []string
@@ -174,7 +179,9 @@ func (t *teardown) unfinished(ctx context.Context, last Decision, cause error) e
 	for i := range holders {
 		v := &holders[i]
 		text := describeHold(&v.Object, t.terminatingSince(v))
-		if a := t.attempts[v.UID]; a != nil && a.err != nil {
+		if a := t.attempts[v.UID]; a != nil && errors.Is(a.err, ErrUnderWay) {
+			text = a.err.Error()
+		} else if a != nil && a.err != nil {
 			text = "refused: " + a.err.Error()
 		}
 		if v.Terminating() {
@@ -214,7 +221,10 @@ func (t *teardown) wayOut(finalizers []string) string {
 }
 
 // override returns a line that sets policy fields, given as JSON, when pasted into a shell.
-func (t *teardown) override(fields string) string {
-	quoted := strings.ReplaceAll(fmt.Sprintf("{%q:{%s}}", t.resource.ID, fields), "'", `'\''`)
+func (t *teardown) override(fields string) string { return Override(t.resource.ID, fields) }
+
+// Override is that line for any resource.
+func Override(id, fields string) string {
+	quoted := strings.ReplaceAll(fmt.Sprintf("{%q:{%s}}", id, fields), "'", `'\''`)
 	return fmt.Sprintf("  %s='%s'", OverridesVariable, quoted)
 }

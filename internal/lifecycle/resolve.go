@@ -20,6 +20,7 @@ func (e *Engine) resolveAll(ctx context.Context, resource *Resource) ([]Warning,
 		{"prune.keep", &resource.Policy.Keep},
 		{"prune.refuse_if", &resource.Policy.RefuseIf},
 		{"dependents", &resource.Driver.Dependents},
+		{"select", &resource.Driver.Sweeps},
 	} {
 		resolved := slices.Clone(*list.selectors)
 		for i, selector := range resolved {

@@ -38,6 +38,12 @@ type Driver struct {
 	OwnsInstances bool
 	// Finalizers are its own controllers', as globs. They are stripped from what goes, without grace.
 	Finalizers []string
+	// PatientFinalizers are stripped too, but only once their controllers have had the policy's grace.
+	PatientFinalizers []string
+	// Sweeps select what a destroy deletes although the resource never made it, each in a turn of its own.
+	Sweeps []Selector
+	// Refinds has Find called again at each phase, and at the end.
+	Refinds bool
 
 	// The functions are optional.
 
@@ -47,6 +53,8 @@ type Driver struct {
 	Trace func(context.Context, []Object) ([]Delivery, error)
 	// Adjust corrects what a site has said of an object.
 	Adjust func(*Object)
+	// Check returns what else keeps a teardown from starting.
+	Check func(context.Context, Decision) ([]Blocker, error)
 	// Disarm keeps doomed objects from deleting or recreating anything, and returns why some still
 	// could. It runs before every wave, and no delete is sent until it returns none.
 	Disarm func(context.Context, Decision) (map[Ref]string, error)
@@ -117,6 +125,12 @@ type Desired struct {
 	Once bool `json:"-"`
 	// AcceptsLoss lets an upgrade drop fields from other people's objects.
 	AcceptsLoss bool `json:"-"`
+	// Adopts takes the object over if it exists, since the configuration has said just that.
+	Adopts bool `json:"-"`
+	// Late, if set, returns the Body once the earlier stages are applied. Every apply then sends it.
+	Late func(context.Context) ([]byte, error) `json:"-"`
+	// Unready, if set, says why the object is not ready, in place of its site.
+	Unready func(context.Context) (string, error) `json:"-"`
 	// Supersedes names the tools whose fields on the object become ours.
 	Supersedes []string `json:"-"`
 }

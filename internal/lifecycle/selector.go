@@ -30,6 +30,11 @@ type GroupKind struct {
 // GroupKind returns the kind of the object that r names.
 func (r Ref) GroupKind() GroupKind { return GroupKind{r.Group, r.Kind} }
 
+// At names an object of the kind.
+func (k GroupKind) At(namespace, name string) Ref {
+	return Ref{Group: k.Group, Kind: k.Kind, Namespace: namespace, Name: name}
+}
+
 // MatchesKind reports whether objects of the kind can match.
 func (s Selector) MatchesKind(kind GroupKind) bool {
 	if len(s.Kinds) > 0 {

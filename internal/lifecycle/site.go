@@ -15,6 +15,8 @@ var (
 	ErrUnreachable = errors.New("unreachable")
 	// ErrFinal marks a refusal that no retry will change.
 	ErrFinal = errors.New("refused")
+	// ErrUnderWay marks a delete that was accepted, and had not ended in time. Its text says how far it got.
+	ErrUnderWay = errors.New("under way")
 	// ErrGateDown means that an admission webhook could not be called.
 	ErrGateDown = errors.New("an admission webhook does not answer")
 )

@@ -136,6 +136,11 @@ func (d *decider) spareFor(n *node) {
 			d.spareFor(needed)
 		}
 	}
+	for _, ref := range n.Uses {
+		if used := d.byRef[ref]; used != nil && !used.ghost && used.reached && d.stay(used, action, fmt.Sprintf("%s needs it", n)) {
+			d.spareFor(used)
+		}
+	}
 	for _, child := range n.children {
 		// A cluster-wide owner often stamps a copy into every namespace; that must not pin them all.
 		if child.Container == n.Container && !child.applied() && child.reached && d.stay(child, action, "belongs to "+n.String()) {

@@ -15,6 +15,7 @@ type examiner struct {
 	peers     *peers
 	surveyors map[string]Surveyor
 	started   bool // the checks before the first change have passed
+	unsaved   bool // the driver has found objects that the stored record lacks
 }
 
 func (e *Engine) examine(ctx context.Context, resource Resource, record *Record, retained map[Ref]bool) (*examiner, error) {
@@ -63,15 +64,17 @@ func (x *examiner) scopes(fresh bool) map[string]*Scope {
 			scope.Known = append(scope.Known, entry)
 		}
 	}
-	if x.retained == nil && policy.Mode != Orphan && len(x.resource.Driver.Dependents) > 0 {
-		scopeOf(Home).Dependents = x.resource.Driver.Dependents
+	if sought := slices.Concat(x.resource.Driver.Dependents, x.resource.Driver.Sweeps); x.retained == nil && policy.Mode != Orphan && len(sought) > 0 {
+		scopeOf(Home).Dependents = sought
 	}
 	return scopes
 }
 
 func (x *examiner) decide(ctx context.Context, fresh bool) (Decision, error) {
-	if err := x.find(ctx); err != nil {
-		return Decision{}, err
+	if !x.started {
+		if err := x.find(ctx); err != nil {
+			return Decision{}, err
+		}
 	}
 	var survey Survey
 	for name, scope := range x.scopes(fresh) {
@@ -99,20 +102,26 @@ func (x *examiner) decide(ctx context.Context, fresh bool) (Decision, error) {
 		Retained: x.retained, Protected: x.resource.Protected,
 	})
 	decision.Blockers = append(decision.Blockers, blockers...)
+	if check := x.resource.Driver.Check; check != nil && !x.started && err == nil {
+		blockers, err = check(ctx, decision)
+		decision.Blockers = append(decision.Blockers, blockers...)
+	}
 	return decision, err
 }
 
-// find adds to the record what the driver finds, until a teardown has begun and written that down.
+// find adds to the record what the driver finds.
 func (x *examiner) find(ctx context.Context) error {
-	if x.resource.Driver.Find == nil || x.started || x.resource.Policy.Mode == Orphan {
+	if x.resource.Driver.Find == nil || x.resource.Policy.Mode == Orphan {
 		return nil
 	}
 	found, err := x.resource.Driver.Find(ctx, x.record)
 	entries := x.record.byRef()
 	for _, entry := range found {
+		old, recorded := entries[entry.Ref]
+		regrown := recorded && !old.applied() && entry.Found != "" && (old.UID != entry.UID || old.Found == "")
 		// An update has no use for what only a destroy would delete.
-		if _, recorded := entries[entry.Ref]; !recorded && (x.retained == nil || !entry.applied()) {
-			entries[entry.Ref] = entry
+		if (!recorded || regrown) && (x.retained == nil || (!entry.applied() && entry.Found == "")) {
+			entries[entry.Ref], x.unsaved = entry, true
 		}
 	}
 	x.record.setEntries(entries)

@@ -15,6 +15,7 @@ type teardown struct {
 	began        time.Time
 	blockedSince time.Time
 	remaining    int
+	front        Phase // at the last look
 
 	attempts  map[string]*attempt // by UID
 	regrown   map[Ref]int         // how many objects of this name were deleted
@@ -68,6 +69,7 @@ func (t *teardown) run(ctx context.Context) (Decision, error) {
 }
 
 // look decides. Just before a namespace or CRD goes, it decides again without trusting any cache.
+// So it does at each new phase and at the end, where what goes is not all in the record.
 func (t *teardown) look(ctx context.Context) (Decision, error) {
 	t.inherited = map[string]bool{}
 	for _, bequest := range t.record.Bequests {
@@ -79,7 +81,12 @@ func (t *teardown) look(ctx context.Context) (Decision, error) {
 	}
 	t.amend(&decision)
 	irreversible := func(v Verdict) bool { return v.Action == Delete && v.irreversible && t.due(&v) }
-	if len(decision.Blockers) == 0 && slices.ContainsFunc(decision.Wave(t.stepsAside), irreversible) {
+	driver, front := t.resource.Driver, decision.front(t.stepsAside)
+	searches := t.started && (driver.Refinds || driver.Sweeps != nil) && (front != t.front || front == phaseEnd)
+	if t.front = front; searches {
+		err = t.find(ctx)
+	}
+	if err == nil && len(decision.Blockers) == 0 && (searches || slices.ContainsFunc(decision.Wave(t.stepsAside), irreversible)) {
 		decision, err = t.decide(ctx, true)
 		t.amend(&decision)
 	}
@@ -109,12 +116,13 @@ func (t *teardown) step(ctx context.Context, decision Decision) (done bool, err 
 	}
 	wave := slices.DeleteFunc(decision.Wave(t.stepsAside), func(v Verdict) bool { return !t.due(&v) })
 	next := t.nextStep(decision)
-	if !t.started || len(wave) > 0 || next != nil {
+	if first := !t.started; first || len(wave) > 0 || next != nil {
 		if err := t.writeAhead(ctx, decision); err != nil {
 			return false, err
 		}
 		t.started = true
-		if err := t.preserve(ctx, decision); err != nil {
+		// What a sweep has matched is surveyed in full only once it is recorded.
+		if err := t.preserve(ctx, decision); err != nil || (first && t.resource.Driver.Sweeps != nil) {
 			return false, err
 		}
 	}
@@ -156,7 +164,7 @@ func (t *teardown) touched() bool { return len(t.attempts)+len(t.record.Done) > 
 // writeAhead records what the coming deletes would otherwise make unknowable.
 func (t *teardown) writeAhead(ctx context.Context, decision Decision) error {
 	entries := t.record.byRef()
-	changed := !t.started && t.resource.Driver.Find != nil
+	changed := t.unsaved
 	if t.retained == nil && t.record.Progress != Destroying {
 		t.record.Progress, changed = Destroying, true
 	}
@@ -170,6 +178,7 @@ func (t *teardown) writeAhead(ctx context.Context, decision Decision) error {
 	if !changed {
 		return nil
 	}
+	t.unsaved = false
 	t.record.setEntries(entries)
 	return t.save(ctx, t.record)
 }
@@ -178,9 +187,12 @@ func (t *teardown) writeAhead(ctx context.Context, decision Decision) error {
 func evidence(v *Verdict, recorded Entry) (Entry, bool) {
 	entry := Entry{Ref: v.Ref, UID: v.UID, Origin: Derived, Owners: v.Owners, Kept: v.Action == Keep && v.Explicit}
 	switch {
-	case v.ours:
+	case v.ours, recorded.Found != "" && recorded.UID == v.UID:
 		recorded.UID, recorded.Kept = v.UID, entry.Kept
-		return recorded, recorded.applied() // a bequest has no entry
+		return recorded, recorded.Origin != "" && (!v.ours || recorded.applied()) // a bequest has no entry
+	case v.swept: // its controller may change what it was matched by
+		entry.Found = v.Reason
+		return entry, true
 	case v.Action == Delete && v.Component && v.Origin == Derived && len(v.DeliveredBy) > 0, v.Action == Hold:
 		// What ties it to the resource is about to go, so it needs an entry that stands alone.
 		return Entry{Ref: v.Ref, UID: v.UID, Origin: Created, Held: v.Action == Hold, Once: v.Action != Hold}, true

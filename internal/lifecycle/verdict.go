@@ -41,6 +41,7 @@ type Verdict struct {
 	ours         bool // applied or inherited
 	irreversible bool // a namespace or CRD
 	listed       bool // in a plan's objects
+	swept        bool // matched by one of the driver's Sweeps
 }
 
 // Blocker is a reason why a teardown cannot start or go on.
@@ -101,10 +102,10 @@ func (v *Verdict) preserves() bool {
 
 // level returns a phase as it applies to this object, which may be among the dependents.
 func (v *Verdict) level(phase Phase) Phase {
-	if v.Phase >= PhaseDependents && v.Phase < PhaseServed {
-		return phase.amongDependents()
+	if plain := v.Phase.plain(); plain >= PhaseDependents && plain < PhaseServed {
+		phase = phase.amongDependents()
 	}
-	return phase
+	return phase.InTurn(v.Phase.turn())
 }
 
 // awaited reports whether the object is only waited for, and not deleted by us.

@@ -65,10 +65,13 @@ func (t *teardown) farewell(last Decision) []Warning {
 	return last.leftovers(t.resource.ID+" left", t.resource.ID)
 }
 
-// verdictTable lists first what is dearest or least expected, since a long table is cut.
+// verdictTable lists first what is dearest or least expected, since a long table is cut. What a
+// sweep has matched is never cut: the plan shows it nowhere else.
 func verdictTable(verdicts []Verdict) string {
 	rank := func(v Verdict) int {
 		switch {
+		case v.swept:
+			return -1
 		case v.Data, v.Passive, v.IsContainer:
 			return 0
 		case v.Container.IsZero(), v.OnContent:
@@ -80,9 +83,11 @@ func verdictTable(verdicts []Verdict) string {
 		}
 	}
 	slices.SortStableFunc(verdicts, func(a, b Verdict) int { return cmp.Compare(rank(a), rank(b)) })
-	rows := make([]row, len(verdicts))
+	rows, most := make([]row, len(verdicts)), maxRows
 	for i := range verdicts {
-		rows[i] = row{verdicts[i].Ref, verdicts[i].Reason}
+		if rows[i] = (row{verdicts[i].Ref, verdicts[i].Reason}); verdicts[i].swept {
+			most++
+		}
 	}
-	return table(rows)
+	return tableUpTo(rows, most)
 }

@@ -65,6 +65,7 @@ func (r *managed) apply(ctx context.Context, plan, config, state attributes, dia
 		return false
 	}
 	setResults(plan, l, outcome.Record)
+	report(diags, summary, r.fillResults(ctx, l.env(args, outcome.Record, false), args.config, plan))
 	if err == nil || state != nil {
 		return err == nil
 	}
@@ -92,7 +93,7 @@ func (r *managed) converge(ctx context.Context, l *link, args arguments, plan, s
 		return lifecycle.Outcome{}, lifecycle.Resource{}, fmt.Errorf("read the record of %s: %w", id, err)
 	}
 	env := l.env(args, record, false)
-	target, err := r.session.resource(l, env, args, claim)
+	target, err := l.resource(ctx, env, args, claim)
 	if err != nil {
 		return lifecycle.Outcome{}, target, err
 	}

@@ -64,27 +64,31 @@ func (a arguments) deadline(ctx context.Context, operation string) (context.Cont
 }
 
 // resource returns the arguments in the engine's terms, but for the desired objects.
-func (s *session) resource(l *link, env driver.Env, args arguments, claim string) (lifecycle.Resource, error) {
+func (l *link) resource(ctx context.Context, env driver.Env, args arguments, claim string) (lifecycle.Resource, error) {
 	resource := lifecycle.Resource{
 		ID: args.config.ID(), Claim: claim, Recorded: args.policy,
 		Protected: args.DeletionProtection, Adopt: args.Adopt, Wait: args.Wait,
 	}
-	var errs [3]error
-	errs[2] = s.addSites(l, args.config)
-	resource.Policy, errs[0] = s.policy(resource.ID, args.policy)
-	resource.Driver, errs[1] = args.config.Driver(env)
-	return resource, errors.Join(errs[:]...)
+	var err error
+	if resource.Policy, err = l.session.policy(resource.ID, args.policy); err != nil {
+		return resource, err
+	}
+	if err := l.addSites(ctx, env, args.config); err != nil {
+		return resource, err
+	}
+	resource.Driver, err = args.config.Driver(env)
+	return resource, err
 }
 
 // recordedResource is resource for a record whose state is not at hand.
-func (s *session) recordedResource(l *link, record *lifecycle.Record) (lifecycle.Resource, error) {
+func (l *link) recordedResource(ctx context.Context, record *lifecycle.Record) (lifecycle.Resource, error) {
 	for _, t := range resourceTypes() {
 		if t.owns(record.ID) {
 			args, err := t.parseJSON(record.Payload)
 			if err != nil {
 				return lifecycle.Resource{}, fmt.Errorf("the record of %s: %w", record.ID, err)
 			}
-			return s.resource(l, l.env(args, record, true), args, record.Claim)
+			return l.resource(ctx, l.env(args, record, true), args, record.Claim)
 		}
 	}
 	return lifecycle.Resource{}, fmt.Errorf("%s is of a type that this release does not have", record.ID)
@@ -122,9 +126,6 @@ func mergeWriteOnly(declared map[string]schema.Attribute, plan, config attribute
 	return merged
 }
 
-// digestPrefix starts what a record holds, and an import puts in state, in place of a sensitive text.
-const digestPrefix = "kubelifecycle-digest:"
-
 // payload returns the arguments as a record stores them: no connection, and no sensitive text.
 func (t resourceType) payload(values attributes, digest func([]byte) string) json.RawMessage {
 	return conceal(t.schema().Attributes, values.without(computedAttributes...).without("cluster"), digest).json()
@@ -134,8 +135,8 @@ func conceal(declared map[string]schema.Attribute, values attributes, digest fun
 	for name, value := range values {
 		if declared[name].IsSensitive() {
 			values[name], _ = tftypes.Transform(value, func(_ *tftypes.AttributePath, inner tftypes.Value) (tftypes.Value, error) {
-				if text := (attributes{"": inner}).text(""); text != "" && !strings.HasPrefix(text, digestPrefix) {
-					return tftypes.NewValue(tftypes.String, digestPrefix+digest([]byte(text))), nil
+				if text := (attributes{"": inner}).text(""); text != "" && !strings.HasPrefix(text, driver.DigestPrefix) {
+					return tftypes.NewValue(tftypes.String, driver.DigestPrefix+digest([]byte(text))), nil
 				}
 				return inner, nil
 			})

@@ -49,7 +49,10 @@ func (r *managed) ModifyPlan(ctx context.Context, req resource.ModifyPlanRequest
 		return
 	}
 	p.plan.setUnknown(computedAttributes...)
-	if p.plan["name"].IsKnown() {
+	if r.settleResults != nil {
+		r.settleResults(p.plan)
+	}
+	if p.plan["name"].IsKnown() && (!r.namespacedID || p.plan["namespace"].IsKnown()) {
 		p.plan.setText("id", p.args.config.ID())
 	}
 	if p.state == nil {
@@ -66,6 +69,11 @@ func (r *managed) ModifyPlan(ctx context.Context, req resource.ModifyPlanRequest
 		p.diags.Append(resp.Private.SetKey(ctx, predecessorKey, private)...)
 		for _, name := range r.replacedBy {
 			if !p.plan[name].Equal(p.state[name]) {
+				resp.RequiresReplace = append(resp.RequiresReplace, path.Root(name))
+			}
+		}
+		for _, name := range r.replacedByPresence {
+			if p.plan[name].IsKnown() && p.plan[name].IsNull() != p.state[name].IsNull() {
 				resp.RequiresReplace = append(resp.RequiresReplace, path.Root(name))
 			}
 		}
@@ -110,7 +118,7 @@ func (p *planner) sourcesUnchanged(ctx context.Context) bool {
 // render works out the desired objects, and shows them in the plan.
 func (p *planner) render(ctx context.Context, record, salted *lifecycle.Record, claim string) (lifecycle.Resource, error) {
 	env := p.link.env(p.args, record, true)
-	target, err := p.session.resource(p.link, env, p.args, claim)
+	target, err := p.link.resource(ctx, env, p.args, claim)
 	if err != nil {
 		return target, err
 	}
@@ -121,6 +129,9 @@ func (p *planner) render(ctx context.Context, record, salted *lifecycle.Record, 
 	warnings, err := p.link.CheckSelectors(ctx, target)
 	warn(p.diags, append(rendering.Warnings, warnings...)...)
 	target.Bundle = rendering.Bundle
+	if err == nil && p.state != nil {
+		err = p.fillResults(ctx, env, p.args.config, p.plan)
+	}
 	objects, sources := map[string]string{}, map[lifecycle.Ref]string{}
 	for _, desired := range target.Desired {
 		if !desired.Optional && !desired.Once {

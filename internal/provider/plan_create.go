@@ -31,7 +31,7 @@ func (p *planner) create(ctx context.Context, replaced predecessor) (err error) 
 	}
 	var left []lifecycle.Verdict
 	if doomed != nil {
-		old, err := p.session.recordedResource(p.link, doomed)
+		old, err := p.link.recordedResource(ctx, doomed)
 		if err != nil {
 			return err
 		}

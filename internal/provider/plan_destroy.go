@@ -32,7 +32,7 @@ func (p *planner) destroy(ctx context.Context) (err error) {
 	if record == nil {
 		return err
 	}
-	target, err := p.session.resource(p.link, p.link.env(p.args, record, true), p.args, claim)
+	target, err := p.link.resource(ctx, p.link.env(p.args, record, true), p.args, claim)
 	if err != nil {
 		return err
 	}

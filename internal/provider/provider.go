@@ -26,7 +26,7 @@ func New(version string) func() provider.Provider {
 }
 
 func resourceTypes() []resourceType {
-	return []resourceType{tenantType(), extensionType(), gitopsType()}
+	return []resourceType{tenantType(), extensionType(), gitopsType(), registrationType()}
 }
 
 func (p *lifecycleProvider) Metadata(_ context.Context, _ provider.MetadataRequest, resp *provider.MetadataResponse) {
@@ -63,7 +63,7 @@ func (p *lifecycleProvider) Schema(_ context.Context, _ provider.SchemaRequest, 
 		Optional:            true,
 		MarkdownDescription: "Set where plans run with a credential that cannot write. Rights are then checked only when applying, still before any change.",
 	}
-	resp.Schema = schema.Schema{Attributes: attributes, MarkdownDescription: "Creates and retires Kubernetes tenants, add-ons and GitOps installs, with a `destroy` that can be trusted."}
+	resp.Schema = schema.Schema{Attributes: attributes, MarkdownDescription: "Creates and retires Kubernetes tenants, add-ons, GitOps installs and cluster registrations, with a `destroy` that can be trusted."}
 }
 
 func (p *lifecycleProvider) Configure(_ context.Context, req provider.ConfigureRequest, resp *provider.ConfigureResponse) {
@@ -84,5 +84,8 @@ func (p *lifecycleProvider) Resources(context.Context) []func() resource.Resourc
 }
 
 func (p *lifecycleProvider) DataSources(context.Context) []func() datasource.DataSource {
-	return []func() datasource.DataSource{func() datasource.DataSource { return &teardownSource{} }}
+	return []func() datasource.DataSource{
+		func() datasource.DataSource { return &teardownSource{} },
+		func() datasource.DataSource { return &orphansSource{} },
+	}
 }

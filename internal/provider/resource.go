@@ -1,7 +1,6 @@
 package provider
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -89,7 +88,12 @@ func (r *managed) Read(ctx context.Context, req resource.ReadRequest, resp *reso
 
 func (r *managed) status(ctx context.Context, l *link, state attributes, record *lifecycle.Record) (map[string]string, error) {
 	args, err := r.parse(state)
-	if err = cmp.Or(err, r.session.addSites(l, args.config)); err != nil {
+	if err != nil {
+		return nil, err
+	}
+	env := l.env(args, record, true)
+	env.Refreshing = true
+	if err := l.addSites(ctx, env, args.config); err != nil {
 		return nil, err
 	}
 	return l.Status(ctx, record)
@@ -129,7 +133,7 @@ func (r *managed) destroy(ctx context.Context, state attributes) ([]lifecycle.Wa
 	if record == nil {
 		return nil, err
 	}
-	target, err := r.session.resource(l, l.env(args, record, false), args, state.text("claim"))
+	target, err := l.resource(ctx, l.env(args, record, false), args, state.text("claim"))
 	if err != nil {
 		return nil, err
 	}
@@ -151,7 +155,7 @@ func (r *managed) ImportState(ctx context.Context, req resource.ImportStateReque
 
 func (r *managed) importState(ctx context.Context, id string, object tftypes.Object) (attributes, error) {
 	if lifecycle.CheckID(id) != nil || !r.owns(id) {
-		return nil, fmt.Errorf("the id must be %s/<name>", r.name)
+		return nil, errors.New("the id must be " + r.idForm())
 	}
 	l, err := r.session.connect(ctx, tftypes.NewValue(object.AttributeTypes["cluster"], nil))
 	if err != nil {
@@ -169,7 +173,11 @@ func (r *managed) importState(ctx context.Context, id string, object tftypes.Obj
 		return nil, fmt.Errorf("the arguments in its record: %w", err)
 	}
 	setResults(state, l, record)
-	return state, nil
+	args, err := r.parse(state)
+	if err != nil {
+		return nil, err
+	}
+	return state, r.fillResults(ctx, l.env(args, record, false), args.config, state)
 }
 
 func setResults(state attributes, l *link, record *lifecycle.Record) {

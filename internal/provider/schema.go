@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"sync"
 
 	"github.com/hashicorp/terraform-plugin-framework-validators/listvalidator"
 	"github.com/hashicorp/terraform-plugin-framework/path"
@@ -24,17 +25,42 @@ type resourceType struct {
 	newConfig   func() driver.Config
 	// replacedBy names the arguments that cannot change in place.
 	replacedBy []string
+	// replacedByPresence names those that can, but can be neither added nor removed.
+	replacedByPresence []string
+	// namespacedID is set if the namespace is part of the id.
+	namespacedID bool
+	// settleResults sets, in a plan, those of a driver.Reporter's results that need no cluster. It is optional.
+	settleResults func(plan attributes)
 	// fillDefaults sets, in a plan, the defaults that depend on other arguments. It is optional.
 	fillDefaults func(config, plan attributes)
 }
 
 // computedAttributes are the engine's results, as opposed to arguments.
-var computedAttributes = []string{"id", "cluster_id", "record_namespace", "claim", "objects", sourceDigest}
+var computedAttributes = []string{"id", "cluster_id", "record_namespace", "claim", "objects", sourceDigest, agentValues, secretName}
 
 // sourceDigest is an attribute of the types that are driver.Sourced, and its key in their records' memory.
 const sourceDigest = "source_digest"
 
+func (t resourceType) idForm() string {
+	if t.namespacedID {
+		return t.name + "/<namespace>/<name>"
+	}
+	return t.name + "/<name>"
+}
+
+// schemas holds each type's by name, since a plan consults it many times for each resource.
+var schemas sync.Map
+
 func (t resourceType) schema() schema.Schema {
+	cached, ok := schemas.Load(t.name)
+	if !ok {
+		cached, _ = schemas.LoadOrStore(t.name, t.buildSchema())
+	}
+	built, _ := cached.(schema.Schema)
+	return built
+}
+
+func (t resourceType) buildSchema() schema.Schema {
 	timeout := func(verb string) schema.Attribute {
 		return schema.StringAttribute{Optional: true, Validators: positiveDuration, MarkdownDescription: "How long " + verb + " may take. Default `10m`."}
 	}
@@ -58,9 +84,9 @@ func (t resourceType) schema() schema.Schema {
 		"prune": schema.DynamicAttribute{
 			Optional: true,
 			MarkdownDescription: "What a destroy or an update removes: an object with any of `mode`, `adopted`, `keep`, `refuse_if`, " +
-				"`remove_finalizers`, `finalizer_grace` and `skip_hooks`. See [prune semantics](../guides/prune.md).",
+				"`remove_finalizers`, `finalizer_grace`, `skip_hooks` and `lost_member`. See [prune semantics](../guides/prune.md).",
 		},
-		"id":               computed("`" + t.name + "/<name>`: the key of overrides, and the import id."),
+		"id":               computed("`" + t.idForm() + "`: the key of overrides, and the import id."),
 		"cluster_id":       computed("UID of the record namespace. No other cluster is ever touched for this resource."),
 		"record_namespace": computed("Namespace that holds the record."),
 		"claim":            computed("Ties this state to the record. A destroy from a state with an older claim deletes nothing."),

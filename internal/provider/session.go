@@ -14,6 +14,7 @@ import (
 	"github.com/hashicorp/terraform-plugin-framework/resource/schema"
 	"github.com/hashicorp/terraform-plugin-go/tftypes"
 	"github.com/hashicorp/terraform-plugin-log/tflog"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kubelifecycle/terraform-provider-kubelifecycle/internal/driver"
 	"github.com/kubelifecycle/terraform-provider-kubelifecycle/internal/kube"
@@ -49,7 +50,7 @@ type session struct {
 	ledger ledger
 
 	mutex    sync.Mutex
-	clusters map[string]*kube.Cluster // by their connection's JSON
+	clusters map[string]*kube.Cluster // by their record namespace and their connection's JSON
 }
 
 func newSession(config attributes, getenv func(string) string, userAgent string) (*session, error) {
@@ -78,22 +79,30 @@ var errUnknownConnection = errors.New("the connection's arguments are not known 
 // link is an open connection to one cluster.
 type link struct {
 	*lifecycle.Engine
+	session  *session
 	cluster  *kube.Cluster
 	identity string
 }
 
 func (l *link) env(args arguments, record *lifecycle.Record, planning bool) driver.Env {
-	return driver.Env{Cluster: l.cluster, Record: record, Planning: planning, Adopt: args.Adopt}
+	policy, _ := l.session.policy(args.config.ID(), args.policy) // resource reports the error
+	return driver.Env{
+		Cluster: l.cluster, Record: record, Planning: planning, Adopt: args.Adopt, Policy: policy, Connections: l.session.Connections,
+		Dial: func(connection kube.Connection) (*kube.Cluster, error) {
+			return l.session.cluster(connection, metav1.NamespaceSystem)
+		},
+		Remember: func(ctx context.Context, values map[string]string) error { return l.Remember(ctx, record, values) },
+	}
 }
 
 // addSites gives the link the sites that a resource has beside its cluster.
-func (s *session) addSites(l *link, config driver.Config) error {
+func (l *link) addSites(ctx context.Context, env driver.Env, config driver.Config) error {
 	l.Sites = map[string]lifecycle.Site{lifecycle.Home: l.cluster}
 	sited, ok := config.(driver.Sited)
 	if !ok {
 		return nil
 	}
-	sites, err := sited.Sites(s.Connections)
+	sites, err := sited.Sites(ctx, env)
 	maps.Copy(l.Sites, sites)
 	return err
 }
@@ -110,7 +119,7 @@ func (s *session) connect(ctx context.Context, own tftypes.Value) (*link, error)
 			return nil, fmt.Errorf("cluster: %w", err)
 		}
 	}
-	cluster, err := s.cluster(connection)
+	cluster, err := s.cluster(connection, s.RecordNamespace)
 	if err != nil {
 		return nil, err
 	}
@@ -118,29 +127,29 @@ func (s *session) connect(ctx context.Context, own tftypes.Value) (*link, error)
 	if err != nil {
 		return nil, err
 	}
-	return &link{cluster: cluster, identity: identity, Engine: &lifecycle.Engine{
+	return &link{session: s, cluster: cluster, identity: identity, Engine: &lifecycle.Engine{
 		Store: cluster.Store(), Sites: map[string]lifecycle.Site{lifecycle.Home: cluster}, Owner: s.Owner, Run: &s.run,
 		Log: func(ctx context.Context, message string) { tflog.Info(ctx, message) },
 	}}, nil
 }
 
-func (s *session) cluster(connection kube.Connection) (*kube.Cluster, error) {
+func (s *session) cluster(connection kube.Connection, recordNamespace string) (*kube.Cluster, error) {
 	key, err := json.Marshal(connection) //nolint:gosec // only a key in memory
 	if err != nil {
 		return nil, err
 	}
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
-	if cluster := s.clusters[string(key)]; cluster != nil {
+	if cluster := s.clusters[recordNamespace+string(key)]; cluster != nil {
 		return cluster, nil
 	}
 	config, err := connection.RESTConfig()
 	if err != nil {
 		return nil, err
 	}
-	cluster, err := kube.NewCluster(config, kube.Options{RecordNamespace: s.RecordNamespace, Concurrency: s.Concurrency, UserAgent: s.userAgent})
+	cluster, err := kube.NewCluster(config, kube.Options{RecordNamespace: recordNamespace, Concurrency: s.Concurrency, UserAgent: s.userAgent})
 	if err == nil {
-		s.clusters[string(key)] = cluster
+		s.clusters[recordNamespace+string(key)] = cluster
 	}
 	return cluster, err
 }

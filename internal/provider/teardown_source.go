@@ -17,38 +17,6 @@ type teardownSource struct{ session *session }
 
 var _ datasource.DataSourceWithConfigure = (*teardownSource)(nil)
 
-// finding is one element of a data source's list.
-type finding struct {
-	Group     string `tfsdk:"group"`
-	Kind      string `tfsdk:"kind"`
-	Namespace string `tfsdk:"namespace"`
-	Name      string `tfsdk:"name"`
-	UID       string `tfsdk:"uid"`
-	Reason    string `tfsdk:"reason"`
-}
-
-func newFinding(ref lifecycle.Ref, uid, reason string) finding {
-	return finding{ref.Group, ref.Kind, ref.Namespace, ref.Name, uid, reason}
-}
-
-func findingsAttribute(description string) schema.Attribute {
-	text := func(description string) schema.Attribute {
-		return schema.StringAttribute{Computed: true, MarkdownDescription: description}
-	}
-	return schema.ListNestedAttribute{
-		Computed: true, MarkdownDescription: description,
-		NestedObject: schema.NestedAttributeObject{Attributes: map[string]schema.Attribute{
-			"group": text("API group; empty for the core group."), "kind": text("Kind."),
-			"namespace": text("Namespace; empty if cluster-scoped."), "name": text("Name."),
-			"uid": text("UID."), "reason": text("Why it is in this list."),
-		}},
-	}
-}
-
-func sourceClusterAttribute() schema.Attribute {
-	return schema.SingleNestedAttribute{Optional: true, Attributes: connectionAttributes[schema.Attribute](false), MarkdownDescription: clusterDescription}
-}
-
 func (d *teardownSource) Metadata(_ context.Context, _ datasource.MetadataRequest, resp *datasource.MetadataResponse) {
 	resp.TypeName = typePrefix + "_teardown"
 }
@@ -103,7 +71,7 @@ func (d *teardownSource) preview(ctx context.Context, config attributes) (map[st
 	if err != nil {
 		return nil, err
 	}
-	target, err := d.session.recordedResource(l, record)
+	target, err := l.recordedResource(ctx, record)
 	if err != nil {
 		return nil, err
 	}

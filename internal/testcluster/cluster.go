@@ -73,7 +73,17 @@ func (c *Cluster) Stop() {
 	_ = os.RemoveAll(c.dir) // it is in the temporary folder
 }
 
+// Connect reaches a running cluster as somebody else.
+func Connect(config *rest.Config) (*Cluster, error) {
+	c := &Cluster{}
+	return c, c.makeClients(config)
+}
+
 func (c *Cluster) connect(config *rest.Config) error {
+	return errors.Join(c.makeClients(config), WriteKubeconfig(c.Kubeconfig, config))
+}
+
+func (c *Cluster) makeClients(config *rest.Config) error {
 	config.QPS, config.WarningHandler = -1, rest.NoWarnings{}
 	config.DisableCompression = true
 	var errs [3]error
@@ -81,7 +91,7 @@ func (c *Cluster) connect(config *rest.Config) error {
 	c.Client, errs[0] = kubernetes.NewForConfig(config)
 	c.Dynamic, errs[1] = dynamic.NewForConfig(config)
 	c.metadata, errs[2] = metadata.NewForConfig(config)
-	return errors.Join(errs[0], errs[1], errs[2], WriteKubeconfig(c.Kubeconfig, config))
+	return errors.Join(errs[:]...)
 }
 
 // WriteKubeconfig saves a client configuration.

@@ -7,6 +7,8 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strconv"
+	"sync/atomic"
 	"time"
 )
 
@@ -57,16 +59,24 @@ func (p *Process) Err() error {
 	}
 }
 
-// FreePorts returns ports on loopback that were free a moment ago.
+// The ports that tests listen on lie below those that the system picks by itself, or any connection
+// or listener could take one between its choice and its use. Each process starts somewhere else.
+const firstPort, portCount = 10000, 20000
+
+var portsTaken atomic.Int64
+
+// FreePorts returns ports on loopback that are free, and that no earlier call has returned.
 func FreePorts(ctx context.Context, n int) ([]string, error) {
-	ports := make([]string, n)
-	for i := range ports {
-		listener, err := new(net.ListenConfig).Listen(ctx, "tcp", "127.0.0.1:0")
-		if err != nil {
+	var ports []string
+	for tries := 0; len(ports) < n; tries++ {
+		port := strconv.FormatInt(firstPort+(int64(os.Getpid())*997+portsTaken.Add(1))%portCount, 10)
+		listener, err := new(net.ListenConfig).Listen(ctx, "tcp", "127.0.0.1:"+port)
+		if err == nil {
+			ports, err = append(ports, port), listener.Close()
+		}
+		if err != nil && tries > 100 {
 			return nil, err
 		}
-		defer listener.Close()
-		_, ports[i], _ = net.SplitHostPort(listener.Addr().String())
 	}
 	return ports, nil
 }
