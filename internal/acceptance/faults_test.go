@@ -60,6 +60,12 @@ func (s *scene) start(args ...string) *running {
 	r := &running{scene: s, command: s.workspace.Command(s.Context(), args...)}
 	r.command.Stdout, r.command.Stderr = &r.printed, &r.printed
 	s.must(r.command.Start())
+	s.Cleanup(func() {
+		if r.command.ProcessState == nil { // the test has failed, and its end has killed the CLI
+			_ = r.command.Wait()
+			s.Logf("%q had printed:\n%s", args, &r.printed)
+		}
+	})
 	return r
 }
 
@@ -86,11 +92,36 @@ func (r *running) kill() {
 
 // killAfter runs the CLI until the server has carried out a matching request, and kills it before
 // it learns of that.
-func (s *scene) killAfter(proxy *testcluster.Proxy, matches func(testcluster.Request) bool, args ...string) {
+func (s *scene) killAfter(proxy interceptable, matches func(testcluster.Request) bool, args ...string) {
 	s.Helper()
 	if !s.tryToKill(proxy, matches, args...) {
 		s.Fatalf("%q never sent the request to be killed at", args)
 	}
+}
+
+// killBefore runs the CLI until it sends a matching request, and kills it before the server gets that.
+func (s *scene) killBefore(proxy *testcluster.Proxy, matches func(testcluster.Request) bool, args ...string) {
+	s.Helper()
+	s.killAfter(withholding{proxy, matches}, matches, args...)
+}
+
+// withholding is a proxy that never forwards the requests that match.
+type withholding struct {
+	proxy   *testcluster.Proxy
+	matches func(testcluster.Request) bool
+}
+
+func (p withholding) Intercept(intercept testcluster.Interceptor) {
+	if intercept == nil {
+		p.proxy.Intercept(nil)
+		return
+	}
+	p.proxy.Intercept(func(r testcluster.Request, w http.ResponseWriter, forward func(http.ResponseWriter)) {
+		if p.matches(r) {
+			forward = func(http.ResponseWriter) {}
+		}
+		intercept(r, w, forward)
+	})
 }
 
 // killAtEachStage destroys again and again, and kills each run at its first write of a new sort.

@@ -90,10 +90,7 @@ func (f *fleetSimulator) reconcile(ctx context.Context) {
 	tokens, _ := f.cluster.List(ctx, "ClusterRegistrationToken")
 	for i := range tokens {
 		if name := tokens[i].GetName(); kube.Text(&tokens[i], "status", "secretName") == "" {
-			mine := madeFor("ClusterRegistrationToken", name)
-			_ = f.cluster.Apply(ctx, joinAll(account("fleet-default/"+name+mine), binding("fleet-default/"+name+mine, "view", "fleet-default/"+name),
-				object("v1", "Secret", "fleet-default/"+name+mine, `stringData: {values: "token: registration-secret\nclusterNamespace: fleet-default\n"}`)))
-			_ = f.cluster.Patch(ctx, "ClusterRegistrationToken fleet-default/"+name, fmt.Sprintf(`{"status":{"secretName":%q}}`, name), "status")
+			_ = f.issue(ctx, name)
 		}
 	}
 	for i := range clusters {
@@ -117,6 +114,13 @@ func (f *fleetSimulator) reconcile(ctx context.Context) {
 			}
 		}
 	}
+}
+
+func (f *fleetSimulator) issue(ctx context.Context, token string) error {
+	name := "fleet-default/" + token + madeFor("ClusterRegistrationToken", token)
+	return cmp.Or(f.cluster.Apply(ctx, joinAll(account(name), binding(name, "view", "fleet-default/"+token),
+		object("v1", "Secret", name, `stringData: {values: "token: registration-secret\nclusterNamespace: fleet-default\n"}`))),
+		f.cluster.Patch(ctx, "ClusterRegistrationToken fleet-default/"+token, fmt.Sprintf(`{"status":{"secretName":%q}}`, token), "status"))
 }
 
 // uninstall is the agents' part, which goes on while the hub's controllers are down.
@@ -166,7 +170,7 @@ func (f *fleetSimulator) join(ctx context.Context, cluster *unstructured.Unstruc
 	}
 	self := "Cluster fleet-default/" + name
 	return cmp.Or(f.cluster.Patch(ctx, self, `{"metadata":{"finalizers":["fleet.cattle.io/cluster-finalizer"]}}`),
-		member.Apply(ctx, joinAll(onMember...)), f.cluster.Apply(ctx, joinAll(onHub...)),
+		member.Apply(ctx, joinAll(onMember...)), f.cluster.Apply(ctx, joinAll(onHub...)), f.issue(ctx, "import-token-"+name),
 		f.cluster.Patch(ctx, "ClusterRegistration fleet-default/"+request, fmt.Sprintf(`{"status":{"clusterName":%q}}`, name), "status"),
 		f.cluster.Patch(ctx, self, fmt.Sprintf(`{"status":{"namespace":%q,"agent":{"lastSeen":"2026-01-01T00:00:00Z"}}}`, own), "status"))
 }

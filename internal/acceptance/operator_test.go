@@ -18,9 +18,13 @@ import (
 
 // control runs a simulated controller's loop until the test ends.
 func (s *scene) control(reconcile func(ctx context.Context)) {
+	s.controlEvery(400*time.Millisecond, reconcile)
+}
+
+func (s *scene) controlEvery(interval time.Duration, reconcile func(ctx context.Context)) {
 	var loop sync.WaitGroup
 	loop.Go(func() {
-		for ctx := s.Context(); ctx.Err() == nil; time.Sleep(400 * time.Millisecond) {
+		for ctx := s.Context(); ctx.Err() == nil; time.Sleep(interval) {
 			reconcile(ctx)
 		}
 	})

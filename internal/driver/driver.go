@@ -8,6 +8,7 @@ import (
 	"github.com/kubelifecycle/terraform-provider-kubelifecycle/internal/azure"
 	"github.com/kubelifecycle/terraform-provider-kubelifecycle/internal/kube"
 	"github.com/kubelifecycle/terraform-provider-kubelifecycle/internal/lifecycle"
+	"github.com/kubelifecycle/terraform-provider-kubelifecycle/internal/openstack"
 )
 
 // Config is one resource's own arguments, decoded from JSON by their Terraform names.
@@ -48,7 +49,8 @@ const DigestPrefix = "kubelifecycle-digest:"
 
 // Connections are the provider's ways to sites other than clusters.
 type Connections struct {
-	Azure azure.Connection `json:"azure"`
+	Azure     azure.Connection     `json:"azure"`
+	OpenStack openstack.Connection `json:"openstack"`
 }
 
 // Env is what a driver may use.

@@ -113,10 +113,11 @@ func (c *Cluster) may(ctx context.Context, p permission) (bool, error) {
 }
 
 func (c *Cluster) review(ctx context.Context, p permission) (bool, error) {
+	resource, subresource, _ := strings.Cut(p.resource, "/")
 	review, err := request(ctx, c, func(ctx context.Context) (*authorizationv1.SelfSubjectAccessReview, error) {
 		return c.authorization.SelfSubjectAccessReviews().Create(ctx, &authorizationv1.SelfSubjectAccessReview{
 			Spec: authorizationv1.SelfSubjectAccessReviewSpec{ResourceAttributes: &authorizationv1.ResourceAttributes{
-				Verb: p.verb, Group: p.group, Resource: p.resource, Namespace: p.namespace, Name: p.name,
+				Verb: p.verb, Group: p.group, Resource: resource, Subresource: subresource, Namespace: p.namespace, Name: p.name,
 			}},
 		}, metav1.CreateOptions{})
 	})
@@ -152,6 +153,19 @@ func (c *Cluster) Permit(ctx context.Context, accesses []lifecycle.Access) error
 		for _, verb := range apiVerbs[access.Verb] {
 			needed = append(needed, permission{verb, k.Group, k.resource, namespace, access.Ref.Name})
 		}
+	}
+	return c.require(ctx, needed)
+}
+
+// PermitEdit returns an error unless the caller may patch each of an object's subresources; "" is the object itself.
+func (c *Cluster) PermitEdit(ctx context.Context, ref lifecycle.Ref, subresources ...string) error {
+	cat, err := c.catalog(ctx, time.Time{})
+	if err != nil || cat.byKind[ref.GroupKind()] == nil {
+		return err
+	}
+	var needed []permission
+	for _, subresource := range subresources {
+		needed = append(needed, permission{"patch", ref.Group, strings.TrimSuffix(cat.byKind[ref.GroupKind()].resource+"/"+subresource, "/"), ref.Namespace, ref.Name})
 	}
 	return c.require(ctx, needed)
 }

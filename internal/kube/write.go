@@ -64,20 +64,7 @@ func (c *Cluster) editAt(ctx context.Context, ref lifecycle.Ref, version, uid st
 		if err != nil || patch == nil {
 			return err
 		}
-		metadata, _ := patch["metadata"].(Patch)
-		if metadata == nil {
-			metadata = Patch{}
-		}
-		metadata["resourceVersion"], patch["metadata"] = live.GetResourceVersion(), metadata
-		encoded, err := json.Marshal(patch)
-		if err != nil {
-			return err
-		}
-		version := cmp.Or(version, live.GroupVersionKind().Version)
-		_, err = withKind(ctx, c, ref.GroupKind(), func(ctx context.Context, k *kind, _ schema.GroupVersionResource) (*metav1.PartialObjectMetadata, error) {
-			return c.metadata.Resource(k.at(version)).Namespace(ref.Namespace).
-				Patch(ctx, ref.Name, types.MergePatchType, encoded, metav1.PatchOptions{}, subresource...)
-		})
+		err = c.swap(ctx, live, version, patch, metav1.PatchOptions{}, subresource...)
 		if isAbsent(err) {
 			return nil
 		}
@@ -85,6 +72,33 @@ func (c *Cluster) editAt(ctx context.Context, ref lifecycle.Ref, version, uid st
 			return err
 		}
 	}
+}
+
+// Swap patches an object only if it is still as it was read, and reports whether it did. A field
+// that the object's schema lacks is refused, and not dropped.
+func (c *Cluster) Swap(ctx context.Context, read *unstructured.Unstructured, patch Patch, subresource ...string) (bool, error) {
+	err := c.swap(ctx, read, "", patch, metav1.PatchOptions{FieldManager: fieldManager + "-edit", FieldValidation: metav1.FieldValidationStrict}, subresource...)
+	if isAbsent(err) || apierrors.IsConflict(err) {
+		return false, nil
+	}
+	return err == nil, err
+}
+
+func (c *Cluster) swap(ctx context.Context, read *unstructured.Unstructured, version string, patch Patch, options metav1.PatchOptions, subresource ...string) error {
+	metadata, _ := patch["metadata"].(Patch)
+	if metadata == nil {
+		metadata = Patch{}
+	}
+	metadata["resourceVersion"], patch["metadata"] = read.GetResourceVersion(), metadata
+	encoded, err := json.Marshal(patch)
+	if err != nil {
+		return err
+	}
+	ref, version := RefTo(read), cmp.Or(version, read.GroupVersionKind().Version)
+	_, err = withKind(ctx, c, ref.GroupKind(), func(ctx context.Context, k *kind, _ schema.GroupVersionResource) (*metav1.PartialObjectMetadata, error) {
+		return c.metadata.Resource(k.at(version)).Namespace(ref.Namespace).Patch(ctx, ref.Name, types.MergePatchType, encoded, options, subresource...)
+	})
+	return err
 }
 
 // Patch is a JSON merge patch, or a part of one.

@@ -137,7 +137,7 @@ func (d *decider) spareFor(n *node) {
 		}
 	}
 	for _, ref := range n.Uses {
-		if used := d.byRef[ref]; used != nil && !used.ghost && used.reached && d.stay(used, action, fmt.Sprintf("%s needs it", n)) {
+		if used := d.byRef[ref]; used != nil && !used.ghost && used.reached && !d.Retained[n.Ref] && d.stay(used, action, fmt.Sprintf("%s needs it", n)) {
 			d.spareFor(used)
 		}
 	}

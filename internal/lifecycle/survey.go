@@ -43,7 +43,7 @@ func (r *Record) reconsider(policy Policy) {
 // scopes splits the record by site into what may go and what only has to be looked up.
 func (x *examiner) scopes(fresh bool) map[string]*Scope {
 	policy := x.resource.Policy
-	selectors := slices.Concat(policy.Keep, policy.RefuseIf)
+	selectors := slices.Concat(policy.Keep, policy.RefuseIf, x.resource.Driver.Sweeps)
 	entries := slices.Clone(x.record.Entries)
 	for _, bequest := range x.record.Bequests {
 		entries = append(entries, Entry{Ref: bequest.Ref, UID: bequest.UID, Origin: Created})

@@ -65,7 +65,9 @@ func (r *managed) apply(ctx context.Context, plan, config, state attributes, dia
 		return false
 	}
 	setResults(plan, l, outcome.Record)
-	report(diags, summary, r.fillResults(ctx, l.env(args, outcome.Record, false), args.config, plan))
+	if resultsErr := r.fillResults(ctx, l.env(args, outcome.Record, false), args.config, plan); err == nil {
+		report(diags, summary, resultsErr)
+	}
 	if err == nil || state != nil {
 		return err == nil
 	}

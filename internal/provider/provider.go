@@ -26,7 +26,7 @@ func New(version string) func() provider.Provider {
 }
 
 func resourceTypes() []resourceType {
-	return []resourceType{tenantType(), extensionType(), gitopsType(), registrationType()}
+	return []resourceType{tenantType(), extensionType(), gitopsType(), registrationType(), nifiType(), sweepType()}
 }
 
 func (p *lifecycleProvider) Metadata(_ context.Context, _ provider.MetadataRequest, resp *provider.MetadataResponse) {
@@ -54,7 +54,7 @@ func (p *lifecycleProvider) Schema(_ context.Context, _ provider.SchemaRequest, 
 		MarkdownDescription: "Fields that replace those of a resource's `prune`, by id: `{ \"tenant/acme\" = { mode = \"orphan\" } }`. " +
 			"A destroy sees only the last applied `prune`, so this is how a stuck one gets a new policy.",
 	}
-	attributes["azure"] = azureAttribute()
+	attributes["azure"], attributes["openstack"] = azureAttribute(), cloudAttribute()
 	attributes["concurrency"] = schema.Int64Attribute{
 		Optional: true, Validators: []validator.Int64{int64validator.Between(1, 128)},
 		MarkdownDescription: "Most requests in flight to one cluster, for all resources together. Default `32`.",

@@ -15,6 +15,7 @@ import (
 	"github.com/hashicorp/terraform-plugin-framework/types"
 
 	"github.com/kubelifecycle/terraform-provider-kubelifecycle/internal/driver"
+	"github.com/kubelifecycle/terraform-provider-kubelifecycle/internal/tenant"
 )
 
 // resourceType is all that one type of resource adds to the generic one.
@@ -36,7 +37,7 @@ type resourceType struct {
 }
 
 // computedAttributes are the engine's results, as opposed to arguments.
-var computedAttributes = []string{"id", "cluster_id", "record_namespace", "claim", "objects", sourceDigest, agentValues, secretName}
+var computedAttributes = []string{"id", "cluster_id", "record_namespace", "claim", "objects", sourceDigest, agentValues, secretName, tenant.IDsResult}
 
 // sourceDigest is an attribute of the types that are driver.Sourced, and its key in their records' memory.
 const sourceDigest = "source_digest"

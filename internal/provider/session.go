@@ -60,7 +60,7 @@ func newSession(config attributes, getenv func(string) string, userAgent string)
 		return nil, err
 	}
 	s.RecordNamespace, s.Concurrency = cmp.Or(s.RecordNamespace, "kube-system"), cmp.Or(s.Concurrency, 32)
-	s.Azure = s.Azure.WithEnvironment(getenv)
+	s.Azure, s.OpenStack = s.Azure.WithEnvironment(getenv), s.OpenStack.WithEnvironment(getenv)
 	var errs [4]error
 	s.Connection, errs[0] = s.WithEnvironment(getenv)
 	s.overrides, errs[1] = lifecycle.ParseOverrides("prune_overrides", s.PruneOverrides)

@@ -2,6 +2,7 @@ package provider
 
 import (
 	"github.com/hashicorp/terraform-plugin-framework/resource/schema"
+	"github.com/hashicorp/terraform-plugin-framework/types"
 	"github.com/hashicorp/terraform-plugin-go/tftypes"
 
 	"github.com/kubelifecycle/terraform-provider-kubelifecycle/internal/driver"
@@ -20,6 +21,11 @@ func tenantType() resourceType {
 				plan["namespaces"] = tftypes.NewValue(plan["namespaces"].Type(), []tftypes.Value{config["name"]})
 			}
 		},
+		settleResults: func(plan attributes) {
+			if plan["openstack"].IsNull() {
+				plan[tenant.IDsResult] = tftypes.NewValue(objectsType, nil)
+			}
+		},
 		attributes: withManifests("More objects, as YAML or JSON text. Each is stamped into every namespace, unless it names one of them.", map[string]schema.Attribute{
 			"namespaces":        namespaces,
 			"labels":            textMap("Labels of the namespaces."),
@@ -30,6 +36,11 @@ func tenantType() resourceType {
 			"default_limits":    textMap("Limits of containers that set none."),
 			"pod_security":      optionalText("Pod Security level to enforce: " + oneOf(tenant.PodSecurityLevels) + ". Unset, the cluster's default applies."),
 			"network_isolation": flag(false, "Admit ingress only from the tenant's own namespaces."),
+			"openstack":         openstackAttribute(),
+			tenant.IDsResult: schema.MapAttribute{
+				Computed: true, ElementType: types.StringType,
+				MarkdownDescription: "With `openstack`, the ids of its `project`, `network`, `subnet` and `router`, and of each `user:<name>`.",
+			},
 			"members": schema.ListNestedAttribute{
 				Optional: true, MarkdownDescription: "Who gets which role.",
 				NestedObject: schema.NestedAttributeObject{Attributes: map[string]schema.Attribute{

@@ -15,6 +15,7 @@ import (
 
 	"github.com/kubelifecycle/terraform-provider-kubelifecycle/internal/driver"
 	"github.com/kubelifecycle/terraform-provider-kubelifecycle/internal/lifecycle"
+	"github.com/kubelifecycle/terraform-provider-kubelifecycle/internal/openstack"
 )
 
 // Config is a tenant's arguments.
@@ -31,6 +32,9 @@ type Config struct {
 	DefaultLimits    map[string]string `json:"default_limits"`
 	PodSecurity      string            `json:"pod_security"`
 	NetworkIsolation bool              `json:"network_isolation"`
+	OpenStack        *openstack.Tenant `json:"openstack"`
+
+	cloud *openstack.Site
 }
 
 // Member grants one role to one subject.
@@ -56,7 +60,11 @@ func (c *Config) ID() string { return "tenant/" + c.Name }
 
 // Driver implements driver.Config.
 func (c *Config) Driver(driver.Env) (lifecycle.Driver, error) {
-	return lifecycle.Driver{OwnsContent: true}, nil
+	d := lifecycle.Driver{OwnsContent: true}
+	if c.cloud != nil {
+		d.Check = c.cloud.Obstacles
+	}
+	return d, nil
 }
 
 // Validate implements driver.Config.
@@ -75,6 +83,9 @@ func (c *Config) Validate() driver.Problems {
 	}
 	for i, member := range c.Members {
 		member.validate(&p, fmt.Sprintf("members[%d]", i))
+	}
+	if c.OpenStack != nil {
+		c.OpenStack.Validate(p.Addf)
 	}
 	checkQuantities(&p, "quota", c.Quota, quotaResource)
 	requests := checkQuantities(&p, "default_requests", c.DefaultRequests, containerResource)

@@ -41,7 +41,8 @@ func (c *Config) Render(ctx context.Context, env driver.Env) (driver.Rendering, 
 			return driver.Rendering{}, err
 		}
 	}
-	return set.Rendering, nil
+	err := c.addOpenStack(ctx, set)
+	return set.Rendering, err
 }
 
 func (c *Config) addNamespace(set *driver.Set, namespace string) error {
