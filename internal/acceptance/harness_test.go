@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"cmp"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -117,10 +116,7 @@ func (s *scene) setenv(name, value string) { s.workspace.Env = append(s.workspac
 // files writes texts, by path, into the workspace.
 func (s *scene) files(texts map[string]string) {
 	s.Helper()
-	for name, text := range texts {
-		path := filepath.Join(s.workspace.Dir, name)
-		s.must(errors.Join(os.MkdirAll(filepath.Dir(path), 0o750), os.WriteFile(path, []byte(text), 0o600)))
-	}
+	s.must(s.workspace.WriteFiles(texts))
 }
 
 // data returns the path of a real-world input, which the project does not ship.

@@ -50,6 +50,9 @@ func run(m *testing.M) (int, error) {
 			return 0, err
 		}
 	}
+	if err := os.Setenv("TF_DATA_DIR", filepath.Join(dir, "data")); err != nil { // for the providers that run in this process
+		return 0, err
+	}
 	defer pool.Close()
 	return m.Run(), nil
 }

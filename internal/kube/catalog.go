@@ -148,7 +148,7 @@ func withKind[T any](ctx context.Context, c *Cluster, groupKind lifecycle.GroupK
 ) (result T, err error) {
 	var since time.Time
 	for attempt := range 4 {
-		k, lookupErr := c.kindOf(ctx, groupKind, since)
+		k, lookupErr := c.certainKindOf(ctx, groupKind, since)
 		if lookupErr != nil {
 			return result, lookupErr
 		}

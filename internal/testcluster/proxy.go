@@ -25,6 +25,7 @@ type Proxy struct {
 	mutex     sync.Mutex
 	requests  []Request
 	intercept Interceptor
+	rewrite   func(*http.Request)
 }
 
 // Request is one logged request.
@@ -34,8 +35,15 @@ func (r Request) String() string { return r.Method + " " + r.Path }
 
 // Mutates reports whether the request may change the cluster.
 func (r Request) Mutates() bool {
-	return r.Method != http.MethodGet && !strings.HasSuffix(r.Path, "reviews") && !strings.Contains(r.Query, "dryRun")
+	return r.Method != http.MethodGet && !strings.HasSuffix(r.Path, "reviews") && !strings.Contains(r.Query, "dryRun") &&
+		!strings.HasSuffix(r.Path, "/auth/tokens")
 }
+
+// Watches reports whether the request is a watch.
+func (r Request) Watches() bool { return strings.Contains(r.Query, "watch=true") }
+
+// Lists reports whether the request is for a page of a list.
+func (r Request) Lists() bool { return strings.Contains(r.Query, "limit=") }
 
 // Interceptor answers a request, and may pass it on with forward.
 type Interceptor func(request Request, w http.ResponseWriter, forward func(http.ResponseWriter))
@@ -59,22 +67,12 @@ func (c *Cluster) NewProxy() (*Proxy, error) {
 	}
 	p := &Proxy{}
 	p.server = httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		forwarder := forwarders[0]
 		if r.Header.Get("Authorization") != "Bearer "+proxyToken {
-			forwarder = forwarders[1]
-		} else {
-			r.Header.Del("Authorization")
-		}
-		request := Request{r.Method, r.URL.Path, r.URL.RawQuery, r.Header.Get("Authorization")}
-		p.mutex.Lock()
-		p.requests = append(p.requests, request)
-		intercept := p.intercept
-		p.mutex.Unlock()
-		if intercept == nil {
-			forwarder.ServeHTTP(w, r)
+			p.serve(w, r, forwarders[1])
 			return
 		}
-		intercept(request, w, func(w http.ResponseWriter) { forwarder.ServeHTTP(w, r) })
+		r.Header.Del("Authorization")
+		p.serve(w, r, forwarders[0])
 	}))
 	p.server.EnableHTTP2, p.server.Config.ErrorLog = true, log.New(io.Discard, "", 0)
 	p.server.StartTLS()
@@ -82,6 +80,35 @@ func (c *Cluster) NewProxy() (*Proxy, error) {
 	p.Config.CAData = pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: p.server.Certificate().Raw})
 	return p, nil
 }
+
+func (p *Proxy) serve(w http.ResponseWriter, r *http.Request, forwarder http.Handler) {
+	request := Request{r.Method, r.URL.Path, r.URL.RawQuery, r.Header.Get("Authorization")}
+	p.mutex.Lock()
+	p.requests = append(p.requests, request)
+	intercept, rewrite := p.intercept, p.rewrite
+	p.mutex.Unlock()
+	forward := func(w http.ResponseWriter) {
+		if rewrite != nil {
+			rewrite(r)
+		}
+		forwarder.ServeHTTP(w, r)
+	}
+	if intercept == nil {
+		forward(w)
+		return
+	}
+	intercept(request, w, forward)
+}
+
+// Rewrite sets what changes each request on its way to the server; nil changes none.
+func (p *Proxy) Rewrite(rewrite func(*http.Request)) {
+	p.mutex.Lock()
+	defer p.mutex.Unlock()
+	p.rewrite = rewrite
+}
+
+// Disconnect ends the open connections, as the death of their client would.
+func (p *Proxy) Disconnect() { p.server.CloseClientConnections() }
 
 // proxyToken is new for each test run, since it stands for the administrator.
 var proxyToken = rand.Text()

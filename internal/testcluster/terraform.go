@@ -3,6 +3,7 @@ package testcluster
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -43,6 +44,17 @@ type Workspace struct {
 // Write replaces the configuration.
 func (w *Workspace) Write(configuration string) error {
 	return os.WriteFile(filepath.Join(w.Dir, "main.tf"), []byte(configuration), 0o600)
+}
+
+// WriteFiles writes texts, by path.
+func (w *Workspace) WriteFiles(texts map[string]string) error {
+	for name, text := range texts {
+		path := filepath.Join(w.Dir, name)
+		if err := errors.Join(os.MkdirAll(filepath.Dir(path), 0o750), os.WriteFile(path, []byte(text), 0o600)); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // Command prepares a run that asks no questions.

@@ -97,6 +97,25 @@ func Pinned(ctx context.Context, name string) (string, error) {
 	return filepath.Join(dir, name), nil
 }
 
+var peerVersions = map[string]string{"kubernetes": "3.1.0", "helm": "3.1.2"}
+
+// Peer returns the folder of one of HashiCorp's providers, from conda-forge or else from its makers.
+func Peer(ctx context.Context, name string) (string, error) {
+	version, program := peerVersions[name], "terraform-provider-"+name
+	prefix, condaErr := Conda(ctx, program+"="+version)
+	if condaErr == nil {
+		return filepath.Join(prefix, "plugins", "registry.terraform.io", "hashicorp", name, version, runtime.GOOS+"_"+runtime.GOARCH), nil
+	}
+	base := fmt.Sprintf("https://releases.hashicorp.com/%[1]s/%[2]s/%[1]s_%[2]s_", program, version)
+	dir, err := install(program+"-"+version, func(dir string) error {
+		return release{base + runtime.GOOS + "_" + runtime.GOARCH + ".zip", base + "SHA256SUMS"}.fetch(ctx, program+"_v"+version+"_x5", dir)
+	})
+	if err != nil {
+		return "", fmt.Errorf("get %s: %w", program, errors.Join(condaErr, err))
+	}
+	return dir, nil
+}
+
 // Conda installs a package from conda-forge, and returns its prefix.
 func Conda(ctx context.Context, specification string) (string, error) {
 	return install("conda-"+strings.ReplaceAll(specification, "=", "-"), func(dir string) error {
