@@ -4,6 +4,7 @@ package main
 import (
 	"context"
 	"flag"
+	"fmt"
 	"log"
 	"os"
 	"runtime"
@@ -20,7 +21,11 @@ var version = "dev"
 
 func main() {
 	debug := flag.Bool("debug", false, "serve for a debugger, and print how to attach Terraform")
-	flag.Parse()
+	printVersion := flag.Bool("version", false, "print the version")
+	if flag.Parse(); *printVersion {
+		fmt.Println(version)
+		return
+	}
 	silenceUnreadLogs()
 	// A run is over in seconds, and would spend a fifth of them collecting a heap of a few megabytes.
 	// This block makes the collector start later. It is never touched, so it takes no memory.

@@ -139,8 +139,7 @@ func (c *cloudScene) cloudIs(names ...string) func() {
 	return func() {
 		c.Helper()
 		if now := c.inventory(names...); !slices.Equal(then, now) {
-			added := slices.DeleteFunc(slices.Clone(now), func(line string) bool { return slices.Contains(then, line) })
-			c.Fatalf("the cloud has gained %q, and lost %q", added, slices.DeleteFunc(then, func(line string) bool { return slices.Contains(now, line) }))
+			c.Fatalf("the cloud has gained %q, and lost %q", surplus(now, then), surplus(then, now))
 		}
 	}
 }

@@ -121,6 +121,12 @@ func TestTheHarnessCatchesEachDroppedSafeguard(t *testing.T) {
 	caught("the write-ahead", intact, dropped, "would take over 1 existing object")
 }
 
+func TestARenameThatIsKilledAfterItsLastWriteIsFound(t *testing.T) {
+	tr := started(t, "sweep")
+	_, err := tr.live([3]*disturbance{1: strike(testcluster.DieAfter, tr.points[1][len(tr.points[1])-1])})
+	tr.must(err)
+}
+
 func TestAKindThatDiscoveryHasMissedIsNotTakenForAbsent(t *testing.T) {
 	stale := discovery("stale discovery", false, math.MaxInt64)
 	tr := started(t, "instance")

@@ -3,9 +3,11 @@ package acceptance
 import (
 	"fmt"
 	"net/http"
-	"slices"
+	"path/filepath"
 	"strings"
 	"testing"
+
+	"github.com/kubelifecycle/terraform-provider-kubelifecycle/internal/testcluster/programs"
 )
 
 func TestFluxSyncsByBranchTagCommitAndWithCredentials(t *testing.T) {
@@ -35,7 +37,7 @@ syncs = {
 	for name, want := range map[string]string{"tag": "old", "commit": "old", "branch": "new"} {
 		in.hasField("ConfigMap default/"+name, "data.version", want)
 	}
-	in.hasField("ClusterRoleBinding cluster-reconciler", "subjects.0.namespace", "gitops")
+	in.hasField("ClusterRoleBinding cluster-reconciler-flux-system", "subjects.0.namespace", "gitops")
 
 	in.write(strings.Replace(config("wrong-password", 2, "10s"), `path = "./branch"`, `path = "./branch", interval = "2m"`, 1))
 	in.fails("apply").has("GitRepository gitops/branch GitOperationFailed", "authentication required").lacks("wrong-password")
@@ -86,21 +88,24 @@ func TestABootstrappedSelfManagedFluxIsAdoptedAndRemoved(t *testing.T) {
 	s := newScene(t)
 	git := s.serveGit()
 	s.runFlux("flux-system")
-	engine := append([]string{namespace("flux-system")}, s.fluxManifests("")...)
-	sync := []string{
-		object("source.toolkit.fluxcd.io/v1", "GitRepository", "flux-system/flux-system", fmt.Sprintf("spec: {url: %q, interval: 1m0s, ref: {branch: main}}", git.url)),
-		object("kustomize.toolkit.fluxcd.io/v1", "Kustomization", "flux-system/flux-system",
-			"spec: {path: ./cluster, prune: true, interval: 1m0s, sourceRef: {kind: GitRepository, name: flux-system}}"),
-	}
 	const part = ", labels: {app.kubernetes.io/part-of: flux, app.kubernetes.io/instance: flux-system}"
-	git.commit("cluster", slices.Concat(engine, sync, []string{configMap("default/workload"), deployment("flux-system/image-controller" + part)})...)
-	s.stranger(slices.Concat(engine, sync)...)
-	s.awaitField("Kustomization flux-system/flux-system", "status.conditions.0.reason", "ReconciliationSucceeded")
+	git.commit("cluster", configMap("default/workload"), deployment("flux-system/image-controller"+part))
+	git.git("config", "http.receivepack", "true")
+	git.git("config", "receive.denyCurrentBranch", "updateInstead")
+	cli := *s.workspace
+	var err error
+	cli.CLI, err = programs.Pinned(t.Context(), "flux")
+	s.must(err)
+	if printed, err := cli.Run(t.Context(), "bootstrap", "git", "--kubeconfig="+s.cluster.Kubeconfig, "--url="+git.url, "--path=cluster", "--silent", "--timeout=3m",
+		"--components=source-controller,kustomize-controller", "--allow-insecure-http", "--token-auth", "--password="+gitPassword); err != nil {
+		t.Fatalf("flux bootstrap: %v\n%s", err, printed)
+	}
+	components := manifestFile(filepath.Join(git.dir, "cluster", "flux-system", "gotk-components.yaml"))
 	s.awaitField("Deployment flux-system/image-controller", "status.readyReplicas", "1")
 	bootstrapped, survived := s.snapshot(), s.survive("ConfigMap default/workload")
 
 	config := func(adopt string) string {
-		return block("gitops_install", "this", `engine = "flux"`, manifests(engine...), "self_managed = true", adopt, `prune = { adopted = "delete" }`)
+		return block("gitops_install", "this", `engine = "flux"`, components, "self_managed = true", adopt, `prune = { adopted = "delete" }`)
 	}
 	s.write(config(""))
 	s.refused("plan").has("would take over", "Deployment flux-system/source-controller")
@@ -111,9 +116,9 @@ func TestABootstrappedSelfManagedFluxIsAdoptedAndRemoved(t *testing.T) {
 
 	// Git's changes to the engine are no drift, and what it recreates is still the engine's.
 	s.patch("Deployment flux-system/source-controller", `{"spec":{"template":{"spec":{"terminationGracePeriodSeconds":1}}}}`)
-	s.remove("ClusterRoleBinding cluster-reconciler")
+	s.remove("ClusterRoleBinding cluster-reconciler-flux-system")
 	s.patch("Kustomization flux-system/flux-system", `{"metadata":{"annotations":{"reconcile.fluxcd.io/requestedAt":"now"}}}`)
-	s.awaitField("ClusterRoleBinding cluster-reconciler", "roleRef.name", "cluster-admin")
+	s.awaitField("ClusterRoleBinding cluster-reconciler-flux-system", "roleRef.name", "cluster-admin")
 	s.plansNothing()
 	s.run("destroy")
 	survived()

@@ -16,6 +16,8 @@ import (
 var (
 	pool      testcluster.Pool
 	cliConfig string
+	// providerDir has the provider's binary.
+	providerDir string
 )
 
 func TestMain(m *testing.M) {
@@ -40,7 +42,7 @@ func run(m *testing.M) (int, error) {
 	if err := testcluster.BuildProvider(context.Background(), dir); err != nil {
 		return 0, err
 	}
-	cliConfig = filepath.Join(dir, "cli.tfrc")
+	providerDir, cliConfig = dir, filepath.Join(dir, "cli.tfrc")
 	if err := testcluster.WriteCLIConfig(cliConfig, map[string]string{testcluster.ProviderAddress: dir}); err != nil {
 		return 0, err
 	}

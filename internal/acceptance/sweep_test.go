@@ -2,12 +2,8 @@ package acceptance
 
 import (
 	"fmt"
-	"os"
-	"path/filepath"
 	"testing"
 	"time"
-
-	"github.com/kubelifecycle/terraform-provider-kubelifecycle/internal/testcluster/programs"
 )
 
 func sweep(name, selectors string, arguments ...string) string {
@@ -73,11 +69,4 @@ func TestTheExampleSweepsANamespaceThatIsAnOrphan(t *testing.T) {
 	s.stranger(clusterNamespace(fleetNamespace("gone"), "gone"), binding("content", "view", fleetNamespace("gone")+"/request"))
 	s.apply(s.example("sweep-orphans/main.tf"))
 	s.destroysAll().has("Namespace " + fleetNamespace("gone") + " matches select[0]")
-}
-
-// example returns the text of a file under examples.
-func (s *scene) example(name string) string {
-	text, err := os.ReadFile(filepath.Join(programs.Root(), "examples", name))
-	s.must(err)
-	return string(text)
 }

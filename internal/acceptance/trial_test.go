@@ -148,9 +148,7 @@ func (t *trial) check(operation int, previous []testcluster.Snapshot) (snapshots
 		var lines []string
 		lines, snapshots = t.end(previous)
 		want := t.ends[operation]
-		return unless(slices.Equal(lines, want), fmt.Sprintf("it ends with %q, and without %q",
-			slices.DeleteFunc(slices.Clone(lines), func(line string) bool { return slices.Contains(want, line) }),
-			slices.DeleteFunc(slices.Clone(want), func(line string) bool { return slices.Contains(lines, line) })))
+		return unless(slices.Equal(lines, want), fmt.Sprintf("it ends with %q, and without %q", surplus(lines, want), surplus(want, lines)))
 	})
 	if err == nil && operation < 2 {
 		var changes bool
@@ -179,4 +177,15 @@ func (t *trial) strikesAt(moment testcluster.Moment, nth int) (faults [3]*distur
 		}
 	}
 	return faults
+}
+
+// surplus returns the lines that a has more often than b.
+func surplus(a, b []string) []string {
+	a = slices.Clone(a)
+	for _, line := range b {
+		if i := slices.Index(a, line); i >= 0 {
+			a = slices.Delete(a, i, i+1)
+		}
+	}
+	return a
 }

@@ -59,6 +59,11 @@ const idPrefix = "extension/"
 // ID implements driver.Config.
 func (c *Config) ID() string { return idPrefix + c.Name }
 
+// Renders reports whether its chart is rendered as that Helm release, which it would then take over.
+func (c *Config) Renders(namespace, release string) bool {
+	return c.Helm != nil && c.namespace() == namespace && cmp.Or(c.Helm.ReleaseName, c.Name) == release
+}
+
 func (c *Config) namespace() string { return cmp.Or(c.Namespace, "default") }
 
 // Driver implements driver.Config.

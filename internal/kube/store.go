@@ -1,6 +1,7 @@
 package kube
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
@@ -24,6 +25,7 @@ import (
 // of their own, so that the one compare-and-swap on the head switches from the old set to the new.
 const (
 	recordLabel  = "kubelifecycle.io/record" // "head" or "shard"
+	claimLabel   = "kubelifecycle.io/claim"  // its digest
 	shardOfLabel = "kubelifecycle.io/shard-of"
 	// requiresPrefix, with the digest of an id, labels the records that require that id.
 	requiresPrefix = "requires.kubelifecycle.io/"
@@ -183,16 +185,27 @@ func (s Store) List(ctx context.Context) ([]*lifecycle.Record, error) {
 	return slices.DeleteFunc(records, func(r *lifecycle.Record) bool { return r == nil }), errors.Join(append(errs, err)...)
 }
 
-// Requiring implements lifecycle.Store.
-func (s Store) Requiring(ctx context.Context, id string) ([]string, error) {
-	options := metav1.ListOptions{LabelSelector: labels.Set{requiresPrefix + idDigest(id): "true"}.String()}
+// ids returns those of the records with a label.
+func (s Store) ids(ctx context.Context, label, value string) ([]string, error) {
+	options := metav1.ListOptions{LabelSelector: labels.Set{label: value}.String()}
 	ids, _, err := listAll(ctx, s.cluster, secretKind, s.namespace, false, options, func(k *kind, head metav1.Object) string {
 		return s.cluster.newItem(k, head).Mark.ID
 	})
 	if err != nil {
-		return nil, fmt.Errorf("list the records that require %s: %w", id, err)
+		return nil, fmt.Errorf("list the records in namespace %s: %w", s.namespace, err)
 	}
 	return ids, nil
+}
+
+// Requiring implements lifecycle.Store.
+func (s Store) Requiring(ctx context.Context, id string) ([]string, error) {
+	return s.ids(ctx, requiresPrefix+idDigest(id), "true")
+}
+
+// Claimed implements lifecycle.Store.
+func (s Store) Claimed(ctx context.Context, claim string) (string, error) {
+	ids, err := s.ids(ctx, claimLabel, idDigest(claim))
+	return cmp.Or(ids...), err
 }
 
 // Save implements lifecycle.Store.
@@ -209,6 +222,7 @@ func (s Store) Save(ctx context.Context, record *lifecycle.Record) error {
 	head := s.secret(RecordName(record.ID), "head", chunks[0])
 	head.Data[formatKey] = []byte(strconv.Itoa(lifecycle.RecordFormat))
 	head.Annotations = map[string]string{recordAnnotation: s.namespace + "/" + record.ID}
+	head.Labels[claimLabel] = idDigest(record.Claim)
 	for _, id := range record.Requires {
 		head.Labels[requiresPrefix+idDigest(id)] = "true"
 	}

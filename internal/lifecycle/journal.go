@@ -25,6 +25,20 @@ func (e *Engine) Open(ctx context.Context, id string) (*Record, error) {
 	return record, nil
 }
 
+// Reopen is Open for the holder of a claim. Its id may be out of date, if the update that
+// changed it was killed after its last write.
+func (e *Engine) Reopen(ctx context.Context, id, claim string) (*Record, error) {
+	record, err := e.Open(ctx, id)
+	if !errors.Is(err, ErrNoRecord) {
+		return record, err
+	}
+	renamed, searchErr := e.Store.Claimed(ctx, claim)
+	if renamed == "" {
+		return nil, cmp.Or(searchErr, err)
+	}
+	return e.Open(ctx, renamed)
+}
+
 // sibling returns the resource's record under another of its ids, or nil if it has none there.
 func (e *Engine) sibling(ctx context.Context, record *Record, id string) (*Record, error) {
 	other, err := e.Store.Load(ctx, id)

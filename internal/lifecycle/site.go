@@ -118,6 +118,8 @@ type Store interface {
 
 	Load(ctx context.Context, id string) (*Record, error)
 	List(ctx context.Context) ([]*Record, error)
+	// Claimed returns the id of the record with that claim, or "".
+	Claimed(ctx context.Context, claim string) (string, error)
 	// Requiring returns the ids of the records that require the id.
 	Requiring(ctx context.Context, id string) ([]string, error)
 	// Save and Remove fail with ErrConflict unless the stored record is still at record.Version.

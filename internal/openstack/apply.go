@@ -127,18 +127,27 @@ func (s *Site) create(ctx context.Context, desired lifecycle.Desired, mark strin
 	} else if wanted.ExternalNetworkID != "" {
 		body.Gateway = &gateway{wanted.ExternalNetworkID}
 	}
-	created, err := s.serviceOf(desired.Kind).write(ctx, http.MethodPost, at{collections[desired.Kind]}, body)
-	if err == nil {
-		return created, nil
+	return s.post(ctx, desired.Ref, body)
+}
+
+// post never simply sends a create again, since Neutron allows duplicates. It looks for the mark
+// first, and tries again only if the service itself has said that it failed.
+func (s *Site) post(ctx context.Context, ref lifecycle.Ref, body *resource) (*resource, error) {
+	for attempt := 0; ; attempt++ {
+		created, err := s.serviceOf(ref.Kind).write(ctx, http.MethodPost, at{collections[ref.Kind]}, body)
+		if err == nil {
+			return created, nil
+		}
+		found, findErr := s.find(ctx, ref)
+		switch code := statusOf(err); {
+		case found != nil && markOf(found).Stamp == s.stamp:
+			return found, nil
+		case code == http.StatusConflict:
+			return nil, fmt.Errorf("%w: %w", lifecycle.ErrConflict, err)
+		case findErr != nil || found != nil || code == 0 || code == http.StatusBadGateway || code == http.StatusGatewayTimeout || !tryAgain(ctx, attempt, err):
+			return nil, err
+		}
 	}
-	// Neutron allows duplicates, so a create is never sent again. If its reply was lost, its mark tells.
-	if found, _ := s.find(ctx, desired.Ref); found != nil && markOf(found).Stamp == s.stamp {
-		return found, nil
-	}
-	if statusOf(err) == http.StatusConflict {
-		err = fmt.Errorf("%w: %w", lifecycle.ErrConflict, err)
-	}
-	return nil, err
 }
 
 func (s *Site) update(ctx context.Context, desired lifecycle.Desired, mark, id string) (*resource, error) {

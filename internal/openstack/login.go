@@ -50,6 +50,9 @@ func (c Connection) login(ctx context.Context) (*cloud, error) {
 	}
 	client := http.Client{Timeout: 2 * time.Minute, Transport: &http.Transport{Proxy: http.ProxyFromEnvironment, TLSClientConfig: s.tls}}
 	provider, err := config.NewProviderClient(ctx, s.auth, config.WithHTTPClient(client))
+	for attempt := 0; statusOf(explain(err)) != 0 && tryAgain(ctx, attempt, explain(err)); attempt++ {
+		provider, err = config.NewProviderClient(ctx, s.auth, config.WithHTTPClient(client))
+	}
 	if err != nil {
 		return nil, fmt.Errorf("log in to OpenStack: %w", explain(err, s.auth.Password, s.auth.ApplicationCredentialSecret, s.auth.TokenID))
 	}

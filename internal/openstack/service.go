@@ -93,14 +93,22 @@ func (s service) send(ctx context.Context, method string, path at, query url.Val
 	address := strings.TrimSuffix(s.client.ServiceURL(escaped...)+"?"+query.Encode(), "?")
 	for attempt := 0; ; attempt++ {
 		answer, err = s.sendOnce(ctx, method, address, body)
-		if code := statusOf(err); err == nil || method == http.MethodPost || attempt == 4 || (code != 0 && code < 500 && code != http.StatusTooManyRequests) {
+		if method == http.MethodPost || !tryAgain(ctx, attempt, err) {
 			return answer, err
 		}
-		select {
-		case <-ctx.Done():
-			return nil, err
-		case <-time.After(200 * time.Millisecond << attempt):
-		}
+	}
+}
+
+// tryAgain reports, after a pause, whether there was a failure that may be passing.
+func tryAgain(ctx context.Context, attempt int, err error) bool {
+	if code := statusOf(err); err == nil || attempt == 4 || (code != 0 && code < 500 && code != http.StatusTooManyRequests) {
+		return false
+	}
+	select {
+	case <-ctx.Done():
+		return false
+	case <-time.After(200 * time.Millisecond << attempt):
+		return true
 	}
 }
 

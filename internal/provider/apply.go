@@ -17,15 +17,17 @@ func (r *managed) Create(ctx context.Context, req resource.CreateRequest, resp *
 	plan := attributesOf(req.Plan.Raw)
 	if r.apply(ctx, plan, attributesOf(req.Config.Raw), nil, &resp.Diagnostics) {
 		resp.State.Raw = plan.object(req.Plan.Raw.Type())
+		setIdentity(ctx, resp.Identity, plan)
 	}
 }
 
 // Update keeps the prior state if it fails, so that the next plan has the same work to do.
 func (r *managed) Update(ctx context.Context, req resource.UpdateRequest, resp *resource.UpdateResponse) {
-	plan := attributesOf(req.Plan.Raw)
-	if r.apply(ctx, plan, attributesOf(req.Config.Raw), attributesOf(req.State.Raw), &resp.Diagnostics) && !resp.Diagnostics.HasError() {
-		resp.State.Raw = plan.object(req.Plan.Raw.Type())
+	plan, state := attributesOf(req.Plan.Raw), attributesOf(req.State.Raw)
+	if r.apply(ctx, plan, attributesOf(req.Config.Raw), state, &resp.Diagnostics) && !resp.Diagnostics.HasError() {
+		resp.State.Raw, state = plan.object(req.Plan.Raw.Type()), plan
 	}
+	setIdentity(ctx, resp.Identity, state)
 }
 
 // apply fills the plan's results in, and reports whether it is fit to be the new state.
@@ -44,6 +46,10 @@ func (r *managed) apply(ctx context.Context, plan, config, state attributes, dia
 	summary := fmt.Sprintf("Cannot %s %s", operation, args.config.ID())
 
 	var l *link
+	var moved attributes
+	if state.justMoved() {
+		moved, state = state, nil
+	}
 	if state != nil {
 		l, err = r.session.reconnect(ctx, plan["cluster"], state)
 		if lost, ok := errors.AsType[*forgotten](err); ok {
@@ -53,6 +59,9 @@ func (r *managed) apply(ctx context.Context, plan, config, state attributes, dia
 	}
 	if state == nil {
 		l, err = r.session.connect(ctx, plan["cluster"])
+	}
+	if err == nil && moved != nil {
+		err = r.checkMove(ctx, l, args, moved)
 	}
 	if err != nil {
 		report(diags, summary, err)
@@ -84,11 +93,12 @@ func (r *managed) apply(ctx context.Context, plan, config, state attributes, dia
 
 func (r *managed) converge(ctx context.Context, l *link, args arguments, plan, state attributes) (lifecycle.Outcome, lifecycle.Resource, error) {
 	id, claim := args.config.ID(), lifecycle.Nonce()
+	var record *lifecycle.Record
+	var err error
 	if state != nil {
 		id, claim = state.text("id"), state.text("claim")
-	}
-	record, err := l.Open(ctx, id)
-	if errors.Is(err, lifecycle.ErrNoRecord) && state == nil {
+		record, err = l.Reopen(ctx, id, claim)
+	} else if record, err = l.Open(ctx, id); errors.Is(err, lifecycle.ErrNoRecord) {
 		record, err = lifecycle.NewRecord(id), nil
 	}
 	if err != nil {

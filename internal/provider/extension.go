@@ -27,6 +27,7 @@ func extensionType() resourceType {
 		name:        "extension",
 		description: "An add-on, from manifests, a Helm chart or a kustomize overlay. The three add up.",
 		newConfig:   func() driver.Config { return &extension.Config{} },
+		movable:     movableRelease,
 		attributes: withManifests("Objects as YAML or JSON text.", map[string]schema.Attribute{
 			"namespace": schema.StringAttribute{
 				Optional: true, Validators: dnsLabel, MarkdownDescription: "Namespace of the objects that name none, and of the chart. Default `default`.",

@@ -55,7 +55,9 @@ func (r *managed) ModifyPlan(ctx context.Context, req resource.ModifyPlanRequest
 	if p.plan["name"].IsKnown() && (!r.namespacedID || p.plan["namespace"].IsKnown()) {
 		p.plan.setText("id", p.args.config.ID())
 	}
-	if p.state == nil {
+	if p.state.justMoved() {
+		err = p.takeOverMoved(ctx)
+	} else if p.state == nil {
 		var replaced predecessor
 		private, _ := req.Private.GetKey(ctx, predecessorKey)
 		_ = json.Unmarshal(private, &replaced) // there is none for a plain create

@@ -13,6 +13,9 @@ func (p *planner) destroy(ctx context.Context) (err error) {
 	if p.state == nil {
 		return nil
 	}
+	if p.state.justMoved() {
+		return unappliedMove(p.state)
+	}
 	if p.args, err = p.parse(p.state); err != nil {
 		return err
 	}

@@ -9,6 +9,7 @@ import (
 	"github.com/hashicorp/terraform-plugin-framework-validators/listvalidator"
 	"github.com/hashicorp/terraform-plugin-framework-validators/stringvalidator"
 	"github.com/hashicorp/terraform-plugin-framework/datasource"
+	"github.com/hashicorp/terraform-plugin-framework/list"
 	"github.com/hashicorp/terraform-plugin-framework/provider"
 	"github.com/hashicorp/terraform-plugin-framework/provider/schema"
 	"github.com/hashicorp/terraform-plugin-framework/resource"
@@ -72,13 +73,21 @@ func (p *lifecycleProvider) Configure(_ context.Context, req provider.ConfigureR
 		report(&resp.Diagnostics, "Invalid provider configuration", err)
 		return
 	}
-	resp.ResourceData, resp.DataSourceData = s, s
+	resp.ResourceData, resp.DataSourceData, resp.ListResourceData = s, s, s
 }
 
 func (p *lifecycleProvider) Resources(context.Context) []func() resource.Resource {
 	var factories []func() resource.Resource
 	for _, t := range resourceTypes() {
 		factories = append(factories, func() resource.Resource { return &managed{resourceType: t} })
+	}
+	return factories
+}
+
+func (p *lifecycleProvider) ListResources(context.Context) []func() list.ListResource {
+	var factories []func() list.ListResource
+	for _, t := range resourceTypes() {
+		factories = append(factories, func() list.ListResource { return &managed{resourceType: t} })
 	}
 	return factories
 }

@@ -3,13 +3,11 @@ package provider
 import (
 	"context"
 	"errors"
-	"fmt"
 	"maps"
 	"slices"
 	"time"
 
 	"github.com/hashicorp/terraform-plugin-framework/resource"
-	"github.com/hashicorp/terraform-plugin-go/tftypes"
 
 	"github.com/kubelifecycle/terraform-provider-kubelifecycle/internal/lifecycle"
 )
@@ -32,6 +30,7 @@ const readTimeout = 5 * time.Minute
 
 func (r *managed) Metadata(_ context.Context, _ resource.MetadataRequest, resp *resource.MetadataResponse) {
 	resp.TypeName = typePrefix + "_" + r.name
+	resp.ResourceBehavior.MutableIdentity = true // a name changes in place
 }
 
 func (r *managed) Configure(_ context.Context, req resource.ConfigureRequest, _ *resource.ConfigureResponse) {
@@ -47,6 +46,9 @@ func (r *managed) Read(ctx context.Context, req resource.ReadRequest, resp *reso
 	ctx, cancel := context.WithTimeout(ctx, readTimeout)
 	defer cancel()
 	state := attributesOf(req.State.Raw)
+	if setIdentity(ctx, resp.Identity, state); state.justMoved() {
+		return
+	}
 	summary := "Cannot read " + state.text("id")
 	l, err := r.session.reconnect(ctx, state["cluster"], state)
 	lost, isLost := errors.AsType[*forgotten](err)
@@ -101,7 +103,7 @@ func (r *managed) status(ctx context.Context, l *link, state attributes, record 
 
 // openRecord returns the record of a resource that has state, or nil if the resource is wholly gone.
 func openRecord(ctx context.Context, l *link, state attributes) (*lifecycle.Record, error) {
-	record, err := l.Open(ctx, state.text("id"))
+	record, err := l.Reopen(ctx, state.text("id"), state.text("claim"))
 	if errors.Is(err, lifecycle.ErrNoRecord) {
 		return nil, l.CheckAbandoned(ctx, state.text("id"), slices.Collect(maps.Keys(state.objects())))
 	}
@@ -119,6 +121,9 @@ func (r *managed) Delete(ctx context.Context, req resource.DeleteRequest, resp *
 }
 
 func (r *managed) destroy(ctx context.Context, state attributes) ([]lifecycle.Warning, error) {
+	if state.justMoved() {
+		return nil, unappliedMove(state)
+	}
 	args, err := r.parse(state)
 	if err != nil {
 		return nil, err
@@ -139,45 +144,6 @@ func (r *managed) destroy(ctx context.Context, state attributes) ([]lifecycle.Wa
 	}
 	dropHandover(target.Claim)
 	return l.Destroy(ctx, target, record)
-}
-
-func (r *managed) ImportState(ctx context.Context, req resource.ImportStateRequest, resp *resource.ImportStateResponse) {
-	ctx, cancel := context.WithTimeout(ctx, readTimeout)
-	defer cancel()
-	object, _ := resp.State.Schema.Type().TerraformType(ctx).(tftypes.Object)
-	state, err := r.importState(ctx, req.ID, object)
-	if err != nil {
-		report(&resp.Diagnostics, "Cannot import "+req.ID, err)
-		return
-	}
-	resp.State.Raw = state.object(object)
-}
-
-func (r *managed) importState(ctx context.Context, id string, object tftypes.Object) (attributes, error) {
-	if lifecycle.CheckID(id) != nil || !r.owns(id) {
-		return nil, errors.New("the id must be " + r.idForm())
-	}
-	l, err := r.session.connect(ctx, tftypes.NewValue(object.AttributeTypes["cluster"], nil))
-	if err != nil {
-		return nil, err
-	}
-	record, err := l.Open(ctx, id)
-	if errors.Is(err, lifecycle.ErrNoRecord) {
-		return nil, fmt.Errorf("namespace %s has no record of it. To take over objects that something else made, apply with adopt = true", l.Store.Location())
-	}
-	if err != nil {
-		return nil, err
-	}
-	state, err := fromJSON(record.Payload, object)
-	if err != nil {
-		return nil, fmt.Errorf("the arguments in its record: %w", err)
-	}
-	setResults(state, l, record)
-	args, err := r.parse(state)
-	if err != nil {
-		return nil, err
-	}
-	return state, r.fillResults(ctx, l.env(args, record, false), args.config, state)
 }
 
 func setResults(state attributes, l *link, record *lifecycle.Record) {

@@ -28,6 +28,8 @@ type resourceType struct {
 	replacedBy []string
 	// replacedByPresence names those that can, but can be neither added nor removed.
 	replacedByPresence []string
+	// movable is nil unless a moved block may lead to this type from another provider's.
+	movable *movable
 	// namespacedID is set if the namespace is part of the id.
 	namespacedID bool
 	// settleResults sets, in a plan, those of a driver.Reporter's results that need no cluster. It is optional.

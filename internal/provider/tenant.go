@@ -16,6 +16,7 @@ func tenantType() resourceType {
 		name:        "tenant",
 		description: "Namespaces for one team, with its members' access, quota, defaults and isolation.",
 		newConfig:   func() driver.Config { return &tenant.Config{} },
+		movable:     movableNamespace,
 		fillDefaults: func(config, plan attributes) {
 			if config["namespaces"].IsNull() {
 				plan["namespaces"] = tftypes.NewValue(plan["namespaces"].Type(), []tftypes.Value{config["name"]})

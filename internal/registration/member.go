@@ -46,6 +46,11 @@ func (c *Config) Sites(ctx context.Context, env driver.Env) (map[string]lifecycl
 	}
 	// Other hubs may know the member too, and by the same name.
 	name := fmt.Sprintf("kubelifecycle-%s-%s-%.5x", c.Hub, c.Name, sha256.Sum256([]byte(hub+c.ID())))
+	for _, entry := range env.Record.Entries {
+		if entry.Site == memberSite && entry.Kind == "ServiceAccount" && entry.Found == "" && entry.Digest != "" {
+			name = entry.Name // whatever release has named it
+		}
+	}
 	c.member = &member{
 		account: lifecycle.Ref{Site: memberSite, Kind: "ServiceAccount", Namespace: metav1.NamespaceSystem, Name: name},
 		token:   secretKind.At(metav1.NamespaceSystem, name).On(memberSite),

@@ -23,7 +23,10 @@ const (
 	openTofuVersion   = "1.11.5"
 	etcdVersion       = "3.6.4" // conda-forge has only 3.4, which works too
 	helmVersion       = "4.2.0"
+	fluxVersion       = "2.8.8"
 	lintVersion       = "2.12.2"
+	releaserVersion   = "2.11.2"
+	actionlintVersion = "1.7.12"
 )
 
 // program says where one program comes from.
@@ -51,6 +54,12 @@ func catalog(system, arch string) map[string]program {
 			fmt.Sprintf("terraform_%s_%s_%s.zip", terraformVersion, system, arch), "terraform_"+terraformVersion+"_SHA256SUMS")},
 		"tofu": {"opentofu=" + openTofuVersion, from(github("opentofu/opentofu", openTofuVersion),
 			fmt.Sprintf("tofu_%s_%s_%s.zip", openTofuVersion, system, arch), "tofu_"+openTofuVersion+"_SHA256SUMS")},
+		"goreleaser": {"goreleaser=" + releaserVersion, from(github("goreleaser/goreleaser", releaserVersion),
+			fmt.Sprintf("goreleaser_%s_%s.tar.gz", strings.ToUpper(system[:1])+system[1:], strings.Replace(arch, "amd64", "x86_64", 1)), "checksums.txt")},
+		"actionlint": {"actionlint=" + actionlintVersion, from(github("rhysd/actionlint", actionlintVersion),
+			fmt.Sprintf("actionlint_%s_%s_%s.tar.gz", actionlintVersion, system, arch), "actionlint_"+actionlintVersion+"_checksums.txt")},
+		"flux": {"flux=" + fluxVersion, from(github("fluxcd/flux2", fluxVersion),
+			fmt.Sprintf("flux_%s_%s_%s.tar.gz", fluxVersion, system, arch), "flux_"+fluxVersion+"_checksums.txt")},
 		"helm": {"kubernetes-helm=" + helmVersion, from("https://get.helm.sh", helm, helm+".sha256sum")},
 		"golangci-lint": {"golangci-lint=" + lintVersion, from(github("golangci/golangci-lint", lintVersion),
 			fmt.Sprintf("golangci-lint-%s-%s-%s.tar.gz", lintVersion, system, arch), "golangci-lint-"+lintVersion+"-checksums.txt")},

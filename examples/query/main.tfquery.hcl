@@ -1,0 +1,3 @@
+list "kubelifecycle_tenant" "all" {
+  provider = kubelifecycle
+}

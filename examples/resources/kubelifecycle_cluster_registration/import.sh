@@ -1,0 +1,1 @@
+terraform import kubelifecycle_cluster_registration.edge cluster_registration/fleet-default/edge-1

@@ -1,0 +1,1 @@
+terraform import kubelifecycle_nifi_nodes.workers nifi_nodes/workers

@@ -1,0 +1,1 @@
+terraform import kubelifecycle_sweep.before_cluster_goes sweep/cloud-resources
