@@ -55,7 +55,7 @@ func TestDroppingACRDVersionMigratesItsInstances(t *testing.T) {
 	s.hasField(crd, "spec.versions.1", "")
 	s.hasField("Widget default/old", "spec", "map[size:2]")
 	s.stranger(object("example.com/v2", "Widget", "default/plain", "spec: {size: 5}"), object("example.com/v2", "Widget", "default/old", "spec: {size: 6}"))
-	if diff := slices.DeleteFunc(before.Diff(s.snapshot()), func(line string) bool { return strings.Contains(line, "APIService") }); len(diff) > 0 {
+	if diff := before.Diff(s.snapshot()); len(diff) > 0 {
 		s.Fatalf("the migration changed %q", diff)
 	}
 	s.neverDeletedACRD(proxy)
@@ -70,13 +70,12 @@ func fluxInstances(imageVersion, gitVersion string) []string {
 	}
 }
 
-// upgradesInPlace checks that only what is named comes or goes, besides the pods of new controllers
-// and the APIServices of new versions.
+// upgradesInPlace checks that only what is named comes or goes, besides the pods of new controllers.
 func (s *scene) upgradesInPlace(from testcluster.Snapshot, added ...string) {
 	s.Helper()
 	for _, line := range from.Diff(s.snapshot()) {
 		kind := strings.Fields(line)[1]
-		if kind != "Pod" && kind != "ReplicaSet" && kind != "APIService" && !slices.Contains(added, line) {
+		if kind != "Pod" && kind != "ReplicaSet" && !slices.Contains(added, line) {
 			s.Errorf("the upgrade changed %s", line)
 		}
 	}

@@ -80,10 +80,9 @@ func (d *direct) run(ctx context.Context, config string) (changes bool, err erro
 		return false, err
 	}
 	applied, err := server.ApplyResourceChange(ctx, &tfprotov6.ApplyResourceChangeRequest{TypeName: d.resourceType, PriorState: prior, PlannedState: plan.PlannedState, Config: configured})
-	if err != nil || ctx.Err() != nil {
-		return true, cmp.Or(err, ctx.Err())
+	if err = errorIn(applied.Diagnostics, err); ctx.Err() != nil {
+		return true, errors.Join(ctx.Err(), err)
 	}
-	err = errorIn(applied.Diagnostics, nil)
 	d.state, d.tainted = orNil(applied.NewState), err != nil && (d.state == nil || d.tainted)
 	return true, err
 }

@@ -80,7 +80,7 @@ func TestDependentsThatAreKeptOrOrphanedDoNotBlock(t *testing.T) {
 			survived := s.survive("Widget default/theirs", "CustomResourceDefinition widgets.example.com")
 			s.run("destroy")
 			survived()
-			s.differs(append(test.left, "+ Widget default/theirs", "+ CustomResourceDefinition widgets.example.com", "+ APIService v1.example.com")...)
+			s.differs(append(test.left, "+ Widget default/theirs", "+ CustomResourceDefinition widgets.example.com")...)
 		})
 	}
 }
@@ -97,7 +97,7 @@ func TestAnUpdateObeysTheSameRulesForDependents(t *testing.T) {
 	s.get("Deployment addon/squatter")
 	s.apply(moved(`prune = { mode = "cascade" }`))
 	s.differs("+ Namespace new", "+ ConfigMap new/settings", "+ Secret kube-system/kubelifecycle.extension.addon",
-		"+ Widget default/theirs", "+ CustomResourceDefinition widgets.example.com", "+ APIService v1.example.com")
+		"+ Widget default/theirs", "+ CustomResourceDefinition widgets.example.com")
 	s.plansNothing()
 	s.destroysAll()
 }

@@ -124,8 +124,8 @@ func webhook(name, failurePolicy string, services ...string) string {
 }
 
 // deadAPIService is v1.dead.example.com, whose Service does not exist.
-func deadAPIService(namespace, moreMetadata string) string {
-	return object("apiregistration.k8s.io/v1", "APIService", "v1.dead.example.com,"+moreMetadata,
+func deadAPIService(namespace string) string {
+	return object("apiregistration.k8s.io/v1", "APIService", "v1.dead.example.com",
 		"spec: {group: dead.example.com, version: v1, groupPriorityMinimum: 100, versionPriority: 1,",
 		"  insecureSkipTLSVerify: true, service: {namespace: "+namespace+", name: api}}")
 }

@@ -58,8 +58,8 @@ func (s *scene) simulateFleet(member *testcluster.Cluster) *fleetSimulator {
 	return f
 }
 
-func fleetObject(kind, name string, fields ...string) string {
-	return object("fleet.cattle.io/v1alpha1", kind, name, fields...)
+func fleetObject(kind, name string) string {
+	return object("fleet.cattle.io/v1alpha1", kind, name)
 }
 
 func fleetNamespace(cluster string) string {

@@ -48,7 +48,7 @@ func TestOrphansAreFoundWithTheirReasons(t *testing.T) {
 		webhook("leftover", "Ignore", "deleted/hook"), configMap("default/held"+hold),
 		object("v1", "PersistentVolume", "released", "spec: {capacity: {storage: 1Mi}, accessModes: [ReadWriteOnce], hostPath: {path: /unused},",
 			"  claimRef: {namespace: deleted, name: data, uid: 00000000-0000-0000-0000-000000000000}}"),
-		deadAPIService("deleted", ""))
+		deadAPIService("deleted"))
 	s.must(s.cluster.Delete(s.Context(), "ConfigMap default/held"))
 	s.awaitField("PersistentVolume released", "status.phase", "Released")
 	before := s.settledSnapshot()

@@ -95,7 +95,7 @@ func TestOutsideObjectsGoOnlyIfTheyAreDerived(t *testing.T) {
 		e.apply(tenant("acme"))
 		owner := fmt.Sprintf("owned, ownerReferences: [{apiVersion: v1, kind: Namespace, name: acme, uid: %s}]", e.get("Namespace acme").GetUID())
 		e.stranger(
-			clusterRole(owner, "[]"), webhook("ours", "Fail", "acme/hook"), widget("acme/guarded"), deadAPIService("acme", ""),
+			clusterRole(owner, "[]"), webhook("ours", "Fail", "acme/hook"), widget("acme/guarded"), deadAPIService("acme"),
 			binding("shared", "view", "default/default", "acme/gone-already"),
 			object("rbac.authorization.k8s.io/v1", "ClusterRoleBinding", "all-accounts",
 				"roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: view}", `subjects: [{kind: Group, name: "system:serviceaccounts:acme"}]`),

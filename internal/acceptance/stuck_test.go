@@ -93,7 +93,7 @@ func TestOverridesReplaceThePolicyButTheVariableOnlyNarrowsIt(t *testing.T) {
 func TestADeadAPIServiceBlocksBeforeAnythingIsDeleted(t *testing.T) {
 	onDestroyAndUpdate(t, func(e ending) {
 		e.apply(tenant("acme", `members = [{ kind = "Group", name = "devs", role = "admin" }]`))
-		e.stranger(deadAPIService("default", ""))
+		e.stranger(deadAPIService("default"))
 		applied := e.settledSnapshot()
 		e.fails(e.command()).has("is blocked", "APIService v1.dead.example.com is unavailable", "Nothing was deleted", "depends_on")
 		if diff := applied.Diff(e.snapshot()); slices.ContainsFunc(diff, func(line string) bool { return line[0] != '+' }) {
@@ -109,10 +109,10 @@ func TestABlockedTeardownWaitsForAnotherThatClearsTheWay(t *testing.T) {
 	s := newScene(t)
 	s.apply(tenant("acme"), tenant("backend"))
 	// This one takes longer than a blocked teardown waits when nothing else is going on.
-	s.stranger(widgetCRD, widget("backend/slow"+hold), deadAPIService("backend", ""))
+	s.stranger(widgetCRD, widget("backend/slow"+hold), deadAPIService("backend"))
 	s.setenv(lifecycle.OverridesVariable, `{"tenant/backend":{"remove_finalizers":["example.com/hold"],"finalizer_grace":"6s"}}`)
 	s.run("destroy")
-	s.differs("+ CustomResourceDefinition widgets.example.com", "+ APIService v1.example.com")
+	s.differs("+ CustomResourceDefinition widgets.example.com")
 }
 
 func TestAFailedListIsNeverTakenForAbsence(t *testing.T) {

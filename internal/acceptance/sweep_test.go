@@ -6,8 +6,8 @@ import (
 	"time"
 )
 
-func sweep(name, selectors string, arguments ...string) string {
-	return block("sweep", name, append(arguments, "select = ["+selectors+"]")...)
+func sweep(name, selectors string) string {
+	return block("sweep", name, "select = ["+selectors+"]")
 }
 
 func TestASweepDeletesItsMatchesInOrderAndNothingElse(t *testing.T) {

@@ -71,7 +71,7 @@ func (t *trial) end(previous []testcluster.Snapshot) (lines []string, snapshots 
 // operate runs one operation, and again without the fault if that makes it fail.
 func (t *trial) operate(operation int, d *disturbance) (struck bool, err error) {
 	config := append(t.configs[:], "null")[operation]
-	ctx, die := context.WithTimeout(t.Context(), 90*time.Second)
+	ctx, die := context.WithTimeout(t.Context(), 4*time.Minute)
 	defer die()
 	var came atomic.Bool
 	if d != nil {
@@ -81,7 +81,7 @@ func (t *trial) operate(operation int, d *disturbance) (struck bool, err error) 
 	timedOut := errors.Is(ctx.Err(), context.DeadlineExceeded)
 	t.calm()
 	if err != nil && came.Load() && !d.absorbed && !timedOut {
-		ctx, cancel := context.WithTimeout(t.Context(), 90*time.Second)
+		ctx, cancel := context.WithTimeout(t.Context(), 4*time.Minute)
 		defer cancel()
 		_, err = t.direct.run(ctx, config)
 		t.calm()

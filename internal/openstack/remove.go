@@ -24,8 +24,10 @@ func (s *Site) Delete(ctx context.Context, v lifecycle.Verdict) error {
 	defer s.mutex.Unlock()
 	inNeutron := func(o lifecycle.Object) bool { return s.serviceOf(o.Kind) == s.neutron && o.Phase >= v.Phase }
 	s.survey.Objects = slices.DeleteFunc(slices.Clone(s.survey.Objects), func(o lifecycle.Object) bool { return o.UID == v.UID })
-	if err != nil || v.Kind == projectKind || (inNeutron(v.Object) && !slices.ContainsFunc(s.survey.Objects, inNeutron)) {
+	if err != nil || (inNeutron(v.Object) && !slices.ContainsFunc(s.survey.Objects, inNeutron)) {
 		s.surveyed = time.Time{}
+	} else if !s.surveyed.IsZero() {
+		s.surveyed = time.Now()
 	}
 	return err
 }

@@ -55,9 +55,10 @@ func (r *managed) ModifyPlan(ctx context.Context, req resource.ModifyPlanRequest
 	if p.plan["name"].IsKnown() && (!r.namespacedID || p.plan["namespace"].IsKnown()) {
 		p.plan.setText("id", p.args.config.ID())
 	}
-	if p.state.justMoved() {
+	switch {
+	case p.state.justMoved():
 		err = p.takeOverMoved(ctx)
-	} else if p.state == nil {
+	case p.state == nil:
 		var replaced predecessor
 		private, _ := req.Private.GetKey(ctx, predecessorKey)
 		_ = json.Unmarshal(private, &replaced) // there is none for a plain create
@@ -66,25 +67,30 @@ func (r *managed) ModifyPlan(ctx context.Context, req resource.ModifyPlanRequest
 			warn(p.diags, asWarning("Creating "+p.args.config.ID()+" again will fail", err))
 			err = nil
 		}
-	} else {
+	default:
 		private, _ := json.Marshal(predecessor{p.state.text("id"), p.state.text("claim")})
 		p.diags.Append(resp.Private.SetKey(ctx, predecessorKey, private)...)
-		for _, name := range r.replacedBy {
-			if !p.plan[name].Equal(p.state[name]) {
-				resp.RequiresReplace = append(resp.RequiresReplace, path.Root(name))
-			}
-		}
-		for _, name := range r.replacedByPresence {
-			if p.plan[name].IsKnown() && p.plan[name].IsNull() != p.state[name].IsNull() {
-				resp.RequiresReplace = append(resp.RequiresReplace, path.Root(name))
-			}
-		}
-		if len(resp.RequiresReplace) == 0 {
+		if resp.RequiresReplace = p.replacing(); len(resp.RequiresReplace) == 0 {
 			err = p.update(ctx)
 		}
 	}
 	report(p.diags, "Cannot plan "+p.args.config.ID(), err)
 	resp.Plan.Raw = p.plan.object(req.Plan.Raw.Type())
+}
+
+// replacing returns the arguments whose change replaces the resource.
+func (p *planner) replacing() (paths path.Paths) {
+	for _, name := range p.replacedBy {
+		if !p.plan[name].Equal(p.state[name]) {
+			paths = append(paths, path.Root(name))
+		}
+	}
+	for _, name := range p.replacedByPresence {
+		if p.plan[name].IsKnown() && p.plan[name].IsNull() != p.state[name].IsNull() {
+			paths = append(paths, path.Root(name))
+		}
+	}
+	return paths
 }
 
 func (p *planner) argumentsKnown() bool {

@@ -72,11 +72,17 @@ func (c *Cluster) entries(ctx context.Context, kind servedKind) (Snapshot, error
 	return entries, err
 }
 
+const automanagedLabel = "kube-aggregator.kubernetes.io/automanaged"
+
 func nameOf(kind string, object metav1.Object) string {
 	return kind + " " + strings.TrimPrefix(object.GetNamespace()+"/"+object.GetName(), "/")
 }
 
 func (s Snapshot) add(kind string, object metav1.Object, subjects string) {
+	// The API server keeps one of these for each CRD's group, a moment behind it.
+	if kind == "APIService" && object.GetLabels()[automanagedLabel] == "true" {
+		return
+	}
 	s[nameOf(kind, object)] = Entry{
 		UID: string(object.GetUID()), Terminating: object.GetDeletionTimestamp() != nil, Subjects: subjects,
 		// Controllers copy labels to Endpoints, and annotations to ReplicaSets, but never both.
@@ -112,7 +118,7 @@ func (c *Cluster) Restore(ctx context.Context, baseline Snapshot) error {
 		for _, kind := range []string{"ValidatingWebhookConfiguration", "MutatingWebhookConfiguration", "APIService"} {
 			objects, _ := c.List(ctx, kind)
 			for i := range objects {
-				if name := nameOf(kind, &objects[i]); baseline[name].UID == "" {
+				if name := nameOf(kind, &objects[i]); baseline[name].UID == "" && objects[i].GetLabels()[automanagedLabel] == "" {
 					c.force(ctx, name)
 				}
 			}
