@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"net/http"
+	"os"
 	"regexp"
 	"strings"
 	"testing"
@@ -17,8 +18,8 @@ import (
 )
 
 type registrationScenario struct {
-	mode, form       string
-	killings, byHand bool
+	mode, form              string
+	killings, byHand, stale bool
 }
 
 func TestARegistrationLeavesNothingOnEitherCluster(t *testing.T) {
@@ -29,7 +30,7 @@ func TestARegistrationLeavesNothingOnEitherCluster(t *testing.T) {
 		"argocd": everyMode,
 		"fleet":  everyMode,
 		"fleet, leaking or down": {
-			{mode: "owned", form: fleetLeaking}, {mode: "cascade", form: fleetLeaking, byHand: true},
+			{mode: "owned", form: fleetLeaking, stale: true}, {mode: "cascade", form: fleetLeaking, byHand: true},
 			{mode: "cascade", form: fleetDown}, {mode: "owned", form: fleetDown, byHand: true},
 		},
 	} {
@@ -73,6 +74,10 @@ func (c registrationScenario) run(h *hubScene) {
 	if c.byHand {
 		h.patch("Cluster fleet-default/edge", `{"metadata":{"finalizers":null}}`)
 		h.remove("Cluster fleet-default/edge")
+	}
+	if c.stale {
+		h.must(os.Rename(h.kubeconfig, h.kubeconfig+".away"))
+		defer func() { h.must(os.Rename(h.kubeconfig+".away", h.kubeconfig)) }()
 	}
 	if !c.killings {
 		if printed := h.run("destroy"); c.mode != "orphan" {
@@ -200,6 +205,11 @@ func TestAnAgentThatRegistersItself(t *testing.T) {
 	output{t, values}.has("token: registration-secret", "apiServerURL: https://hub.invalid", "clientID: "+s.field("Cluster fleet-default/edge", "spec.clientID"))
 	s.apply(strings.Replace(edge, "hub =", "labels = { tier = \"gold\" }\nhub =", 1)).lacks("Changes to Outputs")
 	s.hasField("Cluster fleet-default/edge", "metadata.labels.tier", "gold")
+	s.remove("ClusterRegistrationToken fleet-default/edge-registration") // as when it expires
+	s.apply(edge)
+	var later string
+	s.outputs(&later)
+	s.must(unless(later == values, "the values have changed with the token's expiry"))
 
 	s.stranger(clusterNamespace(fleetNamespace("edge"), "edge"), fleetObject("BundleDeployment", fleetNamespace("edge")+"/shop"))
 	s.patch("Cluster fleet-default/edge", `{"status":{"agent":{"lastSeen":"2026-01-01T00:00:00Z"}}}`, "status")

@@ -100,7 +100,7 @@ func nifiTrial(t *testing.T) *trial {
 	n.remember()
 	tr := newTrial(n.scene, "nifi_nodes", n.throughProxy())
 	for i, id := range []string{"2", "3"} {
-		tr.configs[i] = fmt.Sprintf(`{"name":"flow","nifi_cluster":"flow","namespace":"default","nodes":{%q:{"node_config_group":"workers"}}}`, id)
+		tr.configs[i] = fmt.Sprintf(`{"name":"with-%[1]s","nifi_cluster":"flow","namespace":"default","nodes":{%[1]q:{"node_config_group":"workers"}}}`, id)
 	}
 	tr.beside = func() []string {
 		c := kube.As[nifiCluster](n.get("NifiCluster default/flow"))

@@ -119,7 +119,7 @@ func (s *surveyor) enrich(ctx context.Context, v *view, m *members) error {
 	if err := s.explainDelays(ctx, items); err != nil {
 		return err
 	}
-	if len(v.scope.Roots) == 0 {
+	if len(v.scope.Roots)+len(v.scope.Dependents) == 0 {
 		return nil
 	}
 	return s.protectCaller(ctx, v, items)

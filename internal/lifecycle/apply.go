@@ -90,7 +90,7 @@ func (e *Engine) apply(ctx context.Context, resource Resource, record *Record) (
 		return Outcome{}, err
 	}
 	if record.ID != resource.ID {
-		if record, err = e.rename(ctx, record, resource.ID); err != nil {
+		if err := e.rename(ctx, record, resource.ID); err != nil {
 			return Outcome{}, err
 		}
 	}

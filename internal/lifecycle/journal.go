@@ -116,15 +116,15 @@ func (e *Engine) catchUp(ctx context.Context, record *Record, previous string) e
 }
 
 // rename moves a record to a new id. The old one forwards to it until the update is over, so that
-// state that still has the old id finds it.
-func (e *Engine) rename(ctx context.Context, record *Record, id string) (*Record, error) {
+// state that still has the old id finds it. The record is changed in place, since drivers hold it too.
+func (e *Engine) rename(ctx context.Context, record *Record, id string) error {
 	forward, err := e.sibling(ctx, record, id) // left by a rename that is being taken back
 	if err != nil {
-		return nil, err
+		return err
 	}
 	record.MovedTo = id
 	if err := e.save(ctx, record); err != nil {
-		return nil, err
+		return err
 	}
 	moved := *record
 	moved.ID, moved.MovedTo, moved.Version, moved.Write, moved.Finished = id, "", "", "", false
@@ -132,7 +132,8 @@ func (e *Engine) rename(ctx context.Context, record *Record, id string) (*Record
 	if forward != nil {
 		moved.Version, moved.Write = forward.Version, forward.Write
 	}
-	return &moved, e.save(ctx, &moved)
+	*record = moved
+	return e.save(ctx, record)
 }
 
 // dropForwards removes the records that rename left under former ids.

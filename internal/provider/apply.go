@@ -77,6 +77,9 @@ func (r *managed) apply(ctx context.Context, plan, config, state attributes, dia
 	if resultsErr := r.fillResults(ctx, l.env(args, outcome.Record, false), args.config, plan); err == nil {
 		report(diags, summary, resultsErr)
 	}
+	if earlier, has := state[agentValues]; has && plan[agentValues].IsNull() { // the token has expired, and its agent's chart must not change
+		plan[agentValues] = earlier
+	}
 	if err == nil || state != nil {
 		return err == nil
 	}

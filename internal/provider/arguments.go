@@ -34,11 +34,7 @@ type arguments struct {
 
 // parse decodes a configuration, plan or state. Unknown arguments are left unset.
 func (t resourceType) parse(values attributes) (arguments, error) {
-	return t.parseJSON(values.without(computedAttributes...).known().json())
-}
-
-func (t resourceType) parseJSON(raw json.RawMessage) (arguments, error) {
-	args := arguments{config: t.newConfig()}
+	raw, args := values.without(computedAttributes...).known().json(), arguments{config: t.newConfig()}
 	if err := cmp.Or(json.Unmarshal(raw, &args.common), json.Unmarshal(raw, args.config)); err != nil {
 		return args, err
 	}
@@ -84,14 +80,29 @@ func (l *link) resource(ctx context.Context, env driver.Env, args arguments, cla
 func (l *link) recordedResource(ctx context.Context, record *lifecycle.Record) (lifecycle.Resource, error) {
 	for _, t := range resourceTypes() {
 		if t.owns(record.ID) {
-			args, err := t.parseJSON(record.Payload)
+			_, args, err := t.recordedArguments(ctx, record)
 			if err != nil {
-				return lifecycle.Resource{}, fmt.Errorf("the record of %s: %w", record.ID, err)
+				return lifecycle.Resource{}, err
 			}
 			return l.resource(ctx, l.env(args, record, true), args, record.Claim)
 		}
 	}
 	return lifecycle.Resource{}, fmt.Errorf("%s is of a type that this release does not have", record.ID)
+}
+
+// recordedArguments reads a record's payload, and conceals it once more. A connection that somebody
+// has written into a record would otherwise run their program here.
+func (t resourceType) recordedArguments(ctx context.Context, record *lifecycle.Record) (values attributes, args arguments, err error) {
+	if values, err = fromJSON(record.Payload, t.objectType(ctx)); err == nil {
+		values, err = fromJSON(t.payload(values, record.Digest), t.objectType(ctx))
+	}
+	if err == nil {
+		args, err = t.parse(values)
+	}
+	if err != nil {
+		return nil, args, fmt.Errorf("the arguments in the record of %s: %w", record.ID, err)
+	}
+	return values, args, nil
 }
 
 func (t resourceType) owns(id string) bool { return strings.HasPrefix(id, t.name+"/") }

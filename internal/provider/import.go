@@ -55,15 +55,11 @@ var noCluster = tftypes.NewValue(tftypes.Object{}, nil)
 
 // stateOf returns the state that the record's last apply has written, as far as the record tells.
 func (t resourceType) stateOf(ctx context.Context, l *link, record *lifecycle.Record) (attributes, error) {
-	state, err := fromJSON(record.Payload, t.objectType(ctx))
-	if err != nil {
-		return nil, fmt.Errorf("the arguments in its record: %w", err)
-	}
-	setResults(state, l, record)
-	args, err := t.parse(state)
+	state, args, err := t.recordedArguments(ctx, record)
 	if err != nil {
 		return nil, err
 	}
+	setResults(state, l, record)
 	return state, t.fillResults(ctx, l.env(args, record, false), args.config, state)
 }
 

@@ -20,7 +20,8 @@ type ledger struct {
 
 type claimed struct {
 	cluster string
-	ref     lifecycle.Ref
+	// Outside a cluster, a name may be unique only in its container.
+	ref, container lifecycle.Ref
 }
 
 func (l *ledger) lock() func() {
@@ -90,7 +91,7 @@ If these are two resources, give them different names.`, id),
 func (l *ledger) claim(cluster, id string, newID bool, desired []lifecycle.Desired) error {
 	defer l.lock()()
 	if newID {
-		key := claimed{cluster, lifecycle.Ref{Name: id}}
+		key := claimed{cluster: cluster, ref: lifecycle.Ref{Name: id}}
 		if l.claimants[key] != "" {
 			return &lifecycle.Failure{Summary: "Two resources are both " + id, Detail: "Nothing was changed. Give them different names."}
 		}
@@ -98,7 +99,7 @@ func (l *ledger) claim(cluster, id string, newID bool, desired []lifecycle.Desir
 	}
 	taken := map[lifecycle.Ref]string{}
 	for _, object := range desired {
-		key := claimed{cluster, object.Ref}
+		key := claimed{cluster, object.Ref, object.Container}
 		if object.Optional {
 			continue
 		}

@@ -67,7 +67,7 @@ func registrationType() resourceType {
 				MarkdownDescription: "Without `member`, how long `agent_values` can register an agent. Change it to get a new token once the old has expired. Default `24h`.",
 			},
 			agentValues: schema.StringAttribute{
-				Computed: true, Sensitive: true, MarkdownDescription: "Without `member`, the values for Fleet's `fleet-agent` chart, as YAML.",
+				Computed: true, Sensitive: true, MarkdownDescription: "Without `member`, the values for Fleet's `fleet-agent` chart, as YAML. It needs `wait`.",
 			},
 			secretName: computed("With `member`, the hub's Secret for it: what a Flux `kubeConfig.secretRef` names."),
 		},

@@ -184,7 +184,7 @@ func (s *session) reconnect(ctx context.Context, own tftypes.Value, state attrib
 	if slices.Contains(s.ForgetWhen, when) {
 		return l, &forgotten{lifecycle.Warning{
 			Summary: fmt.Sprintf("%s is forgotten: its cluster is %s", id, when),
-			Detail:  detail + " Nothing was deleted. If that cluster still exists, so do the resource's objects.",
+			Detail:  detail + " Nothing was deleted. If that cluster still exists, so do the resource's objects." + beyondCluster(state),
 		}}
 	}
 	return nil, &lifecycle.Failure{
@@ -192,6 +192,20 @@ func (s *session) reconnect(ctx context.Context, own tftypes.Value, state attrib
 		Detail: fmt.Sprintf("%s\nNothing was changed. Correct the connection or, if that cluster is gone for good, let go of the state:\n  %s=%s",
 			detail, forgetVariable, when),
 	}
+}
+
+// beyondCluster names the objects that no loss of the cluster takes along.
+func beyondCluster(state attributes) string {
+	remaining := map[lifecycle.Ref]string{}
+	for key := range state.objects() {
+		if ref, err := lifecycle.ParseKey(key); err == nil && ref.Site != lifecycle.Home {
+			remaining[ref] = "is not in that cluster, and may remain in any case"
+		}
+	}
+	if len(remaining) == 0 {
+		return ""
+	}
+	return "\n\n" + lifecycle.Table(remaining)
 }
 
 // policy applies the overrides for an id.

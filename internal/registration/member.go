@@ -122,9 +122,11 @@ func (c *Config) borrow(ctx context.Context, env driver.Env, held credential, ow
 		return errors.New("it holds none")
 	}
 	connections := []kube.Connection{held.connection()}
-	if own, err := addressIn(*c.Member); err == nil && errors.Is(ownErr, lifecycle.ErrUnreachable) && own.Server == held.Server {
+	switch own, err := addressIn(*c.Member); {
+	case err != nil, isDigested(*c.Member):
+	case errors.Is(ownErr, lifecycle.ErrUnreachable) && own.Server == held.Server:
 		return ownErr
-	} else if err == nil && !errors.Is(ownErr, lifecycle.ErrUnreachable) {
+	case !errors.Is(ownErr, lifecycle.ErrUnreachable):
 		connections = slices.Insert(connections, 0, withToken(*c.Member, held.Token))
 	}
 	var err error

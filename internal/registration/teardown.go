@@ -43,7 +43,7 @@ func (t *teardown) adjust(o *lifecycle.Object) {
 	switch {
 	case o.Site == memberSite && t.member.lost == "":
 		t.adjustOnMember(o)
-	case o.Ref == t.secretRef():
+	case o.Ref == t.secretRef() && t.member != nil:
 		o.Phase, o.Yields = lifecycle.PhaseCredentials, false
 		o.Uses = []lifecycle.Ref{t.member.account}
 	}
