@@ -9,6 +9,8 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/watch"
+
+	"github.com/kubelifecycle/terraform-provider-kubelifecycle/internal/testcluster"
 )
 
 // floors measures what no provider can go below: the cluster's own work, and Terraform's.
@@ -19,22 +21,18 @@ func (b *bench) floors(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	terraform := func(args ...string) error {
-		if printed, err := workspace.Run(ctx, args...); err != nil {
-			return fmt.Errorf("terraform %q: %w\n%s", args, err, printed)
-		}
-		return nil
-	}
 	for _, step := range []struct {
 		label string // "" is not measured
 		do    func() error
 	}{
-		{"", func() error { return terraform("apply") }},
+		{"", func() error { return terraform(ctx, workspace, "apply") }},
 		{"deleting 50 tenants' namespaces, 10 at a time", func() error {
 			return atATime(10, tenants, func(i int) error { return b.deleteNamespace(ctx, fmt.Sprint("floor-", i)) })
 		}},
-		{"", func() error { return cmp.Or(terraform("destroy"), workspace.Write(ourTenants("floor", 0)["main.tf"])) }},
-		{"a plan with no resource", func() error { return terraform("plan") }},
+		{"", func() error {
+			return cmp.Or(terraform(ctx, workspace, "destroy"), workspace.Write(ourTenants("floor", 0)["main.tf"]))
+		}},
+		{"a plan with no resource", func() error { return terraform(ctx, workspace, "plan") }},
 		{"applying 1000 objects, 16 at a time", func() error {
 			return sixteenAtATime(objects, func(i int) error { return b.Apply(ctx, objectText("floor", i)) })
 		}},
@@ -50,6 +48,35 @@ func (b *bench) floors(ctx context.Context) error {
 		if step.label != "" {
 			fmt.Printf("  %-50s %7.2f s\n", step.label, time.Since(began).Seconds())
 		}
+	}
+	return nil
+}
+
+// single compares the whole destroy of one tenant with the namespace controller's share of it.
+func (b *bench) single(ctx context.Context) error {
+	ours, err := b.median(ctx, workload{size: 1, ours: ourTenants}, "")
+	if err != nil {
+		return err
+	}
+	workspace, err := b.Workspace(ourTenants("single", 1)["main.tf"], nil)
+	if err != nil {
+		return err
+	}
+	if err := terraform(ctx, workspace, "apply"); err != nil {
+		return err
+	}
+	began := time.Now()
+	if err := b.deleteNamespace(ctx, "single-0"); err != nil {
+		return err
+	}
+	floor := time.Since(began).Seconds()
+	fmt.Printf("\nOne tenant: destroy takes %.2f s, and deleting its namespace by hand %.2f s; ratio %.2f\n", ours.seconds[2], floor, ours.seconds[2]/floor)
+	return terraform(ctx, workspace, "destroy")
+}
+
+func terraform(ctx context.Context, workspace *testcluster.Workspace, command string) error {
+	if printed, err := workspace.Run(ctx, command); err != nil {
+		return fmt.Errorf("terraform %s: %w\n%s", command, err, printed)
 	}
 	return nil
 }

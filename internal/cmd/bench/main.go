@@ -19,7 +19,7 @@ type part struct {
 }
 
 var parts = []part{
-	{"peers", (*bench).peers}, {"latency", (*bench).latency}, {"floors", (*bench).floors},
+	{"peers", (*bench).peers}, {"latency", (*bench).latency}, {"floors", (*bench).floors}, {"single", (*bench).single},
 	{"requests", (*bench).requests}, {"scale", (*bench).scale}, {"crowd", (*bench).crowd},
 }
 
