@@ -37,7 +37,7 @@ syncs = {
 	for name, want := range map[string]string{"tag": "old", "commit": "old", "branch": "new"} {
 		in.hasField("ConfigMap default/"+name, "data.version", want)
 	}
-	in.hasField("ClusterRoleBinding cluster-reconciler-flux-system", "subjects.0.namespace", "gitops")
+	in.hasField("ClusterRoleBinding cluster-reconciler", "subjects.0.namespace", "gitops")
 
 	in.write(strings.Replace(config("wrong-password", 2, "10s"), `path = "./branch"`, `path = "./branch", interval = "2m"`, 1))
 	in.fails("apply").has("GitRepository gitops/branch GitOperationFailed", "authentication required").lacks("wrong-password")
