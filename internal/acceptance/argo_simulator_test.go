@@ -18,11 +18,16 @@ import (
 
 const argoFinalizer = "resources-finalizer.argocd.argoproj.io"
 
+// lightApplicationSetCRD stands in for the real one, which takes an API server seconds to load.
+var lightApplicationSetCRD = strings.Replace(standIn("argoproj.io", "ApplicationSet"), "name: v1,", "name: v1alpha1,", 1)
+
 // argoManifests has Argo CD's real CRDs and, as in its install.yaml, no namespace but in a binding.
-func (s *scene) argoManifests() string {
-	var files []string
-	for _, name := range []string{"application", "applicationset", "appproject"} {
-		files = append(files, fmt.Sprintf("file(%q)", data(s.T, "argocd/"+name+"-crd.yaml")))
+// The ApplicationSet's is real only if asked for.
+func (s *scene) argoManifests(realApplicationSet bool) string {
+	crd := func(name string) string { return fmt.Sprintf("file(%q)", data(s.T, "argocd/"+name+"-crd.yaml")) }
+	files := []string{quote(lightApplicationSetCRD), crd("application"), crd("appproject")}
+	if realApplicationSet {
+		files[0] = crd("applicationset")
 	}
 	controller := object("apps/v1", "StatefulSet", "argocd-application-controller", "spec:", podTemplate("argocd-application-controller", ""))
 	rest := strings.Join([]string{controller, account("controller"), binding("argocd-controller", "cluster-admin", "argocd/controller")}, "---\n")

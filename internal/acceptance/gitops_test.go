@@ -35,7 +35,7 @@ func newInstall(t *testing.T, engine string) *install {
 		in.arguments, in.arm = fmt.Sprintf("azure = { cluster_id = %q }", azureClusterID), s.simulateAzure()
 		in.killControllers = s.runFlux(in.namespace)
 	default:
-		in.namespace, in.arguments, in.killControllers = "argocd", s.argoManifests(), s.simulateArgo(in.git)
+		in.namespace, in.arguments, in.killControllers = "argocd", s.argoManifests(false), s.simulateArgo(in.git)
 	}
 	return in
 }
@@ -83,6 +83,8 @@ func (in *install) addRemoteOwner() {
 type gitopsScenario struct {
 	mode                                   string
 	inNamespace, dead, noAccount, killings bool
+	// everyRealCRD is slow, so one scenario of each mode that deletes has it.
+	everyRealCRD bool
 }
 
 // Every scenario has nested owners, an opt-out, and a local namesake of a remote workload.
@@ -90,10 +92,10 @@ func TestEveryEngineIsTornDownAlike(t *testing.T) {
 	t.Parallel()
 	for name, scenario := range map[string]gitopsScenario{
 		"orphan":                                 {mode: "orphan"},
-		"owned":                                  {mode: "owned", inNamespace: true},
+		"owned":                                  {mode: "owned", inNamespace: true, everyRealCRD: true},
 		"owned, killed at each stage":            {mode: "owned", killings: true},
 		"owned, dead, with no account":           {mode: "owned", dead: true, noAccount: true},
-		"cascade, with no account":               {mode: "cascade", noAccount: true},
+		"cascade, with no account":               {mode: "cascade", noAccount: true, everyRealCRD: true},
 		"cascade, killed at each stage":          {mode: "cascade", killings: true},
 		"cascade, dead, with work in its own ns": {mode: "cascade", dead: true, inNamespace: true},
 	} {
@@ -102,6 +104,9 @@ func TestEveryEngineIsTornDownAlike(t *testing.T) {
 }
 
 func (c gitopsScenario) run(in *install) {
+	if c.everyRealCRD && in.engine == "argocd" {
+		in.arguments = in.argoManifests(true)
+	}
 	in.stranger(configMap(fmt.Sprintf(`default/namesake, annotations: {argocd.argoproj.io/tracking-id: "remote:/ConfigMap:default/namesake"},
   labels: {kustomize.toolkit.fluxcd.io/name: remote, kustomize.toolkit.fluxcd.io/namespace: %s}`, in.namespace)),
 		binding("applier", "cluster-admin", in.namespace+"/applier", "someone"))

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"strings"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
@@ -96,9 +95,6 @@ var shopWorkloads = []string{"+ ConfigMap default/precious", "+ Deployment defau
 func (h *hubScene) reset() {
 	h.must(errors.Join(h.cluster.Restore(h.Context(), h.before), h.member.cluster.Restore(h.Context(), h.member.before)))
 }
-
-// lightApplicationSetCRD stands in for the real one, which takes an API server seconds to load.
-var lightApplicationSetCRD = strings.Replace(standIn("argoproj.io", "ApplicationSet"), "name: v1,", "name: v1alpha1,", 1)
 
 // simulateArgoHub simulates an ApplicationSet whose clusters generator selects the label shop, and the
 // application controller. That syncs with the token that the hub holds, and prunes for its finalizer.

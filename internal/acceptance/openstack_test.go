@@ -24,10 +24,12 @@ func (c *cloudScene) ids() (ids map[string]string) {
 	return ids
 }
 
-// Each cloud that is named gets this test, so one of them can have capped lists.
+// A cloud serves one test at a time. So of several, the last is left to the next test, and the one
+// with capped lists comes first.
 func TestAUsedOpenStackTenantLeavesNothing(t *testing.T) {
 	t.Parallel()
-	for i, path := range testClouds(t) {
+	paths := testClouds(t)
+	for i, path := range paths[:max(1, len(paths)-1)] {
 		t.Run(fmt.Sprint("cloud ", i+1), func(t *testing.T) { usedOpenStackTenant(newScene(t).withCloud(path)) })
 	}
 }
