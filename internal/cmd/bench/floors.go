@@ -33,6 +33,12 @@ func (b *bench) floors(ctx context.Context) error {
 			return cmp.Or(terraform(ctx, workspace, "destroy"), workspace.Write(ourTenants("floor", 0)["main.tf"]))
 		}},
 		{"a plan with no resource", func() error { return terraform(ctx, workspace, "plan") }},
+		{"", func() error { return workspace.Write(inertResources(tenants)) }},
+		{"applying 50 inert resources of a tenant's size", func() error { return terraform(ctx, workspace, "apply") }},
+		{"", func() error {
+			return cmp.Or(terraform(ctx, workspace, "destroy"), workspace.Write(inertResources(10*tenants)))
+		}},
+		{"applying 500 of them", func() error { return terraform(ctx, workspace, "apply") }},
 		{"applying 1000 objects, 16 at a time", func() error {
 			return sixteenAtATime(objects, func(i int) error { return b.Apply(ctx, objectText("floor", i)) })
 		}},
@@ -50,6 +56,15 @@ func (b *bench) floors(ctx context.Context) error {
 		}
 	}
 	return nil
+}
+
+// inertResources call no server, and take as much room in the state as tenants do: Terraform
+// writes all of the state again after each resource.
+func inertResources(count int) string {
+	return fmt.Sprintf(`resource "terraform_data" "all" {
+  count            = %d
+  triggers_replace = { for i in range(25) : "attribute${i}" => format("%%040d", count.index) }
+}`, count)
 }
 
 // single compares the whole destroy of one tenant with the namespace controller's share of it.
