@@ -6,7 +6,7 @@ export CGO_ENABLED = 0
 PARALLEL ?= $(if $(filter kind,$(CLUSTER))$(filter-out Linux,$(shell uname)),1,6)
 program = $$(go run ./internal/cmd/program $(1))
 
-.PHONY: build install release demo test test-unit faults bench fixtures lint docs docs-check
+.PHONY: build install release demo test test-unit faults bench fixtures lint vulncheck docs docs-check
 
 build:
 	go build .
@@ -54,6 +54,11 @@ lint:
 	$(call program,golangci-lint) run
 	$(call program,terraform) fmt -check -diff -recursive examples
 	$(call program,actionlint) .github/workflows/*.yml
+
+# It is no part of lint: its verdict changes with the database, not only with the code.
+VULNDB ?= https://vuln.go.dev
+vulncheck:
+	go run golang.org/x/vuln/cmd/govulncheck@v1.10.0 -db '$(VULNDB)' ./...
 
 DOCS ?= docs
 docs:

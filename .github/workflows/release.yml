@@ -18,8 +18,10 @@ jobs:
           persist-credentials: false
       - uses: actions/setup-go@v6
         with:
-          go-version-file: go.mod
-      - run: make test-unit
+          # go.mod names the oldest patch that compiles; a release needs the newest one's security fixes.
+          go-version: "1.26"
+          check-latest: true
+      - run: make test-unit vulncheck
       - id: key
         uses: crazy-max/ghaction-import-gpg@v6
         with:
