@@ -58,7 +58,7 @@ lint:
 # It is no part of lint: its verdict changes with the database, not only with the code.
 VULNDB ?= https://vuln.go.dev
 vulncheck:
-	go run golang.org/x/vuln/cmd/govulncheck@v1.10.0 -db '$(VULNDB)' ./...
+	go -C tools/vuln tool govulncheck -C "$(CURDIR)" -db '$(VULNDB)' ./...
 
 DOCS ?= docs
 docs:
