@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"net/http"
+	"regexp"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -114,11 +115,30 @@ func (b *bench) crowd(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	time.Sleep(40 * time.Second) // until the garbage collector and the quota controller watch the new kinds
+	if err := b.awaitCrowdWatched(ctx, definitions); err != nil {
+		return err
+	}
 	if err := b.requests(ctx); err != nil {
 		return err
 	}
 	return b.grow(ctx, fmt.Sprintf("Among %d CRDs and %d objects of strangers", definitions, objects))
+}
+
+var openCrowdWatch = regexp.MustCompile(`(?m)^apiserver_longrunning_requests\{.*group="crowd\d+\.example\.com".*verb="WATCH".*\} [1-9]`)
+
+// awaitCrowdWatched waits for the watch that the garbage collector and the quota controller share on
+// each new kind. They look for new kinds only now and then, and that work must not count as ours.
+func (b *bench) awaitCrowdWatched(ctx context.Context, kinds int) error {
+	return testcluster.Eventually(ctx, 5*time.Minute, func() error {
+		metrics, err := b.Client.Discovery().RESTClient().Get().AbsPath("/metrics").DoRaw(ctx)
+		if err != nil {
+			return err
+		}
+		if watched := len(openCrowdWatch.FindAll(metrics, -1)); watched < kinds {
+			return fmt.Errorf("the controllers watch only %d of the %d new kinds", watched, kinds)
+		}
+		return nil
+	})
 }
 
 func sixteenAtATime(n int, do func(int) error) error { return atATime(16, n, do) }
