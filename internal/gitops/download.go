@@ -96,8 +96,11 @@ func download(ctx context.Context, address string) (string, error) {
 	if response.StatusCode != http.StatusOK {
 		return "", fmt.Errorf("%s answers %s", address, response.Status)
 	}
-	text, err := io.ReadAll(http.MaxBytesReader(nil, response.Body, render.MaxBytes))
-	return string(text), err
+	text, err := io.ReadAll(render.LimitedBody(response, render.MaxBytes))
+	if err != nil {
+		return "", fmt.Errorf("%s: %w", address, err)
+	}
+	return string(text), nil
 }
 
 func cachePath(address string) (string, error) {

@@ -7,6 +7,8 @@ import (
 	"strings"
 	"testing"
 	"testing/fstest"
+
+	"github.com/kubelifecycle/terraform-provider-kubelifecycle/internal/render"
 )
 
 func TestArgoCDIsDownloadedPinnedAndCached(t *testing.T) {
@@ -36,5 +38,13 @@ func TestArgoCDIsDownloadedPinnedAndCached(t *testing.T) {
 		if got, err := config.release(t.Context()); got != manifests {
 			t.Fatalf("got %q, %v", got, err)
 		}
+	}
+}
+
+func TestAReleasePastTheLimitIsRefused(t *testing.T) {
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write(make([]byte, render.MaxBytes+1)) }))
+	defer server.Close()
+	if _, err := download(t.Context(), server.URL); err == nil || err.Error() != server.URL+": the download is larger than the limit of 64 MiB" {
+		t.Fatalf("got %v", err)
 	}
 }

@@ -170,9 +170,7 @@ func (s ChartSource) client(ctx context.Context) (*http.Client, error) {
 		if strings.HasSuffix(request.URL.Path, "/index.yaml") {
 			limit = maxIndexBytes
 		}
-		if response.Body = http.MaxBytesReader(nil, response.Body, limit); response.ContentLength > limit {
-			return nil, errors.Join(fmt.Errorf("larger than the limit of %d MiB", limit>>20), response.Body.Close())
-		}
+		response.Body = LimitedBody(response, limit)
 		return response, nil
 	})}, nil
 }

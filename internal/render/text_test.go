@@ -112,7 +112,10 @@ func TestBadTextIsRefusedWithItsPlaceAndWithoutItsValues(t *testing.T) {
 }
 
 func TestLimits(t *testing.T) {
+	deep := strings.Repeat("[", maxDepth+1) + strings.Repeat("]", maxDepth+1)
 	for text, want := range map[string]string{
+		manifest("a") + "spec: " + deep:                 "line 5: nested more than 200 levels deep",
+		`{"spec": ` + deep + "}":                        "line 1: nested more than 200 levels deep",
 		strings.Repeat(" ", MaxBytes+1):                 "limit of 64 MiB",
 		strings.Repeat(jsonManifest("a"), MaxObjects+1): "limit of 20000 objects",
 		"a\x00p\x00": "not UTF-8",
