@@ -19,11 +19,15 @@ import (
 	"time"
 
 	jsonpatch "gopkg.in/evanphx/json-patch.v4"
+
+	"github.com/kubelifecycle/terraform-provider-kubelifecycle/internal/testcluster"
 )
 
 const (
-	azureClusterID = "/subscriptions/00000000-0000-0000-0000-000000000000/resourceGroups/group/providers/Microsoft.ContainerService/managedClusters/cluster"
-	azureBase      = azureClusterID + "/providers/Microsoft.KubernetesConfiguration/"
+	azureGroup     = "/subscriptions/00000000-0000-0000-0000-000000000000/resourceGroups/group"
+	azureClusterID = azureGroup + "/providers/Microsoft.ContainerService/managedClusters/cluster"
+	arcClusterID   = azureGroup + "/providers/Microsoft.Kubernetes/connectedClusters/cluster"
+	azureProvider  = "/providers/Microsoft.KubernetesConfiguration/"
 	azureToken     = "static-token"
 )
 
@@ -37,6 +41,8 @@ type armSimulator struct {
 	fluxObjects []string
 
 	mutex      sync.Mutex
+	clusterID  string
+	intercept  testcluster.Interceptor
 	resources  map[string]*armResource // by "<collection>/<name>"
 	operations []*armOperation
 	// fault, if it returns true, has answered the request.
@@ -55,7 +61,7 @@ type armResource struct {
 type armOperation struct{ status string }
 
 func (s *scene) simulateAzure() *armSimulator {
-	a := &armSimulator{scene: s, resources: map[string]*armResource{}}
+	a := &armSimulator{scene: s, clusterID: azureClusterID, resources: map[string]*armResource{}}
 	a.fluxObjects = append(s.fluxManifests(", annotations: {meta.helm.sh/release-name: flux, meta.helm.sh/release-namespace: flux-system}"),
 		standIn("clusterconfig.azure.com", "FluxConfig"))
 	a.Server = httptest.NewTLSServer(a)
@@ -80,10 +86,23 @@ func armError(w http.ResponseWriter, status int, code string) {
 	fmt.Fprintf(w, `{"error":{"code":%q,"message":"simulated"}}`, code)
 }
 
+func (a *armSimulator) Intercept(intercept testcluster.Interceptor) {
+	a.change(func() { a.intercept = intercept })
+}
+
 func (a *armSimulator) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	var intercept testcluster.Interceptor
+	if a.change(func() { intercept = a.intercept }); intercept == nil {
+		a.serve(w, r)
+		return
+	}
+	intercept(testcluster.Request{Method: r.Method, Path: r.URL.Path}, w, func(w http.ResponseWriter) { a.serve(w, r) })
+}
+
+func (a *armSimulator) serve(w http.ResponseWriter, r *http.Request) {
 	a.mutex.Lock()
 	defer a.mutex.Unlock()
-	key, inCluster := strings.CutPrefix(r.URL.Path, azureBase)
+	key, inCluster := strings.CutPrefix(r.URL.Path, a.clusterID+azureProvider)
 	collection, name, _ := strings.Cut(key, "/")
 	_, operation, isOperation := strings.Cut(name, "/operations/")
 	resource := a.resources[key]
@@ -171,9 +190,9 @@ func (a *armSimulator) write(w http.ResponseWriter, r *http.Request, key string)
 // call sends a request as another client of Azure would.
 func (a *armSimulator) call(method, key, body string) {
 	version := map[bool]string{true: "2025-03-01", false: "2025-04-01"}[strings.HasPrefix(key, "extensions")]
-	request := httptest.NewRequestWithContext(a.Context(), method, azureBase+key+"?api-version="+version, strings.NewReader(body))
+	request := httptest.NewRequestWithContext(a.Context(), method, a.clusterID+azureProvider+key+"?api-version="+version, strings.NewReader(body))
 	request.Header.Set("Authorization", "Bearer "+azureToken)
-	a.ServeHTTP(httptest.NewRecorder(), request)
+	a.serve(httptest.NewRecorder(), request)
 }
 
 func (a *armSimulator) keys() (keys []string) {

@@ -3,8 +3,13 @@ package acceptance
 import (
 	"fmt"
 	"net/http"
+	"net/http/httptest"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"testing"
+
+	"github.com/kubelifecycle/terraform-provider-kubelifecycle/internal/testcluster"
 )
 
 // This is why the teardown suspends first. It also shows that the simulator can lose a workload.
@@ -73,4 +78,86 @@ func TestAzuresFaultsAreNamedAndLoseNothing(t *testing.T) {
 	survived()
 	in.differs("+ ConfigMap default/ours", "+ ConfigMap default/theirs")
 	in.must(unless(len(in.arm.keys()) == 0, "Azure still has resources"))
+}
+
+func TestAnArcClusterIsTornDownAlike(t *testing.T) {
+	in := newInstall(t, "azure_flux")
+	in.arm.change(func() { in.arm.clusterID = arcClusterID })
+	in.git.commit("apps", configMap("default/workload"))
+	in.apply(strings.Replace(in.config("", "apps"), azureClusterID, arcClusterID, 1))
+	var extension string
+	in.arm.change(func() { extension = in.arm.resources["extensions/flux"].body })
+	output{t, extension}.has(`"identity":{"type":"SystemAssigned"}`)
+	in.plansNothing()
+	survived := in.survive("ConfigMap default/workload")
+	in.run("destroy")
+	survived()
+	in.differs("+ ConfigMap default/workload")
+	in.must(unless(len(in.arm.keys()) == 0, "Azure still has resources"))
+}
+
+func TestEveryWriteToAzureMayBeCutOff(t *testing.T) {
+	t.Parallel()
+	for _, moment := range testcluster.Moments {
+		t.Run(string(moment), func(t *testing.T) {
+			in := newInstall(t, "azure_flux")
+			for _, dir := range []string{"old", "new"} {
+				in.git.commit(dir, configMap("default/"+dir))
+			}
+			cutOff := func(command string, writes int, keys string) {
+				t.Helper()
+				if got := in.cutOffAtEachWrite(moment, command); got != writes || strings.Join(in.arm.keys(), " ") != keys {
+					t.Fatalf("%s was cut off %d times and left %q, want %d and %q", command, got, in.arm.keys(), writes, keys)
+				}
+			}
+			in.write(in.config("", "old"))
+			cutOff("apply", 2, "extensions/flux fluxConfigurations/old")
+			oldSurvived := in.survive("ConfigMap default/old")
+			in.write(in.config("", "new"))
+			cutOff("apply", 3, "extensions/flux fluxConfigurations/new")
+			in.plansNothing()
+			newSurvived := in.survive("ConfigMap default/new")
+			cutOff("destroy", 3, "")
+			oldSurvived()
+			newSurvived()
+			in.differs("+ ConfigMap default/old", "+ ConfigMap default/new")
+		})
+	}
+}
+
+// cutOffAtEachWrite runs a command until it succeeds, with the fault at the first of each write to Azure.
+func (in *install) cutOffAtEachWrite(moment testcluster.Moment, command string) int {
+	in.Helper()
+	var struck sync.Map
+	var count atomic.Int32
+	isNew := func(r testcluster.Request) bool {
+		_, seen := struck.LoadOrStore(r, true)
+		return r.Mutates() && !seen
+	}
+	if moment == testcluster.LoseReply {
+		in.arm.Intercept(func(r testcluster.Request, w http.ResponseWriter, forward func(http.ResponseWriter)) {
+			if isNew(r) {
+				count.Add(1)
+				forward(httptest.NewRecorder())
+				panic(http.ErrAbortHandler)
+			}
+			forward(w)
+		})
+		defer in.arm.Intercept(nil)
+		in.run(command)
+		return int(count.Load())
+	}
+	for kills := 0; ; kills++ {
+		var chosen atomic.Value
+		matches := func(r testcluster.Request) bool {
+			return chosen.Load() == r || (chosen.Load() == nil && isNew(r) && chosen.CompareAndSwap(nil, r))
+		}
+		var arm interceptable = in.arm
+		if moment == testcluster.DieBefore {
+			arm = withholding{arm, matches}
+		}
+		if !in.tryToKill(arm, matches, command) {
+			return kills
+		}
+	}
 }
