@@ -216,3 +216,24 @@ func TestRemovingASyncObeysTheMode(t *testing.T) {
 		in.differs("+ ConfigMap default/left")
 	})
 }
+
+func TestArgoCDIsUpgradedInPlace(t *testing.T) {
+	in := newInstall(t, "argocd")
+	in.git.commit("apps", configMap("default/workload"))
+	config := in.config("", "apps")
+	in.apply(config)
+	before := in.settledSnapshot()
+	upgraded := strings.NewReplacer("terminationGracePeriodSeconds: 5", "terminationGracePeriodSeconds: 4", "name: argocd-controller", "name: argocd-renamed").Replace(config)
+	in.apply(upgraded)
+	in.hasField("Pod argocd/argocd-application-controller-0", "spec.terminationGracePeriodSeconds", "4")
+	in.get("ClusterRoleBinding argocd-renamed")
+	in.gone("ClusterRoleBinding argocd-controller")
+	for _, name := range []string{
+		"CustomResourceDefinition applications.argoproj.io", "StatefulSet argocd/argocd-application-controller", "Application argocd/apps", "ConfigMap default/workload",
+	} {
+		in.hasField(name, "metadata.uid", before[name].UID)
+	}
+	in.plansNothing()
+	in.run("destroy")
+	in.differs("+ ConfigMap default/workload")
+}

@@ -32,6 +32,7 @@ func TestARegistrationLeavesNothingOnEitherCluster(t *testing.T) {
 		"fleet, leaking or down": {
 			{mode: "owned", form: fleetLeaking, stale: true}, {mode: "cascade", form: fleetLeaking, byHand: true},
 			{mode: "cascade", form: fleetDown}, {mode: "owned", form: fleetDown, byHand: true},
+			{mode: "cascade", form: fleetLeaking, killings: true}, {mode: "owned", form: fleetDown, killings: true},
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -108,6 +109,15 @@ func (s *scene) onlyLostItsMarks(running testcluster.Snapshot, records int) {
 		delete(running, name)
 	}
 	s.must(unless(len(running) == records, fmt.Sprint("more than the record is gone: ", running)))
+}
+
+func TestAMemberThatNeverJoinsFailsTheApply(t *testing.T) {
+	h := newHub(t, "fleet")
+	h.fleet.form.Store(fleetDown)
+	h.write(strings.Replace(h.registration("edge"), `create = "2m"`, `create = "25s"`, 1))
+	h.fails("apply").has("Cluster fleet-default/edge", "its agent has not reported to the hub")
+	h.destroysAll()
+	h.member.differs()
 }
 
 func TestTenRegistrationsAtOnce(t *testing.T) {
