@@ -45,8 +45,6 @@ type armSimulator struct {
 	intercept  testcluster.Interceptor
 	resources  map[string]*armResource // by "<collection>/<name>"
 	operations []*armOperation
-	// fault, if it returns true, has answered the request.
-	fault func(http.ResponseWriter, *http.Request) bool
 	// failing makes operations of that method fail. With agentDown, nothing reaches the cluster.
 	failing   string
 	agentDown bool
@@ -109,7 +107,6 @@ func (a *armSimulator) serve(w http.ResponseWriter, r *http.Request) {
 	switch version := map[string]string{"extensions": "2025-03-01", "fluxConfigurations": "2025-04-01"}[collection]; {
 	case r.Header.Get("Authorization") != "Bearer "+azureToken:
 		armError(w, http.StatusUnauthorized, "InvalidAuthenticationToken")
-	case a.fault != nil && a.fault(w, r):
 	case !inCluster:
 		armError(w, http.StatusNotFound, "ResourceNotFound")
 	case r.URL.Query().Get("api-version") != version || r.URL.Query().Has("forceDelete"):

@@ -2,6 +2,7 @@ package acceptance
 
 import (
 	"fmt"
+	"math"
 	"net/http"
 	"net/http/httptest"
 	"strings"
@@ -30,24 +31,22 @@ func TestAzuresFaultsAreNamedAndLoseNothing(t *testing.T) {
 	in := newInstall(t, "azure_flux")
 	in.git.commit("apps", configMap("default/ours"))
 	in.git.commit("theirs", configMap("default/theirs"))
-	answer := func(method string, status int, code string, times int) {
-		in.arm.change(func() {
-			in.arm.fault = func(w http.ResponseWriter, r *http.Request) bool {
-				if r.Method != method || times == 0 {
-					return false
-				}
-				times--
-				w.Header().Set("Retry-After", "1")
-				armError(w, status, code)
-				return true
+	answer := func(method string, status int, code string, times int64) {
+		var answered atomic.Int64
+		in.arm.Intercept(func(r testcluster.Request, w http.ResponseWriter, forward func(http.ResponseWriter)) {
+			if r.Method != method || answered.Add(1) > times {
+				forward(w)
+				return
 			}
+			w.Header().Set("Retry-After", "1")
+			armError(w, status, code)
 		})
 	}
 	config := in.config("", "apps")
 	in.write(strings.Replace(config, "managedClusters/cluster", "managedClusters/cluster/../other", 1))
 	in.refused("plan").has("azure.cluster_id", "is not /subscriptions/")
 	in.write(config)
-	answer(http.MethodGet, http.StatusTooManyRequests, "TooManyRequests", -1)
+	answer(http.MethodGet, http.StatusTooManyRequests, "TooManyRequests", math.MaxInt64)
 	in.refused("plan").has("429 Too Many Requests: TooManyRequests")
 
 	answer(http.MethodPut, http.StatusTooManyRequests, "TooManyRequests", 2)
@@ -60,9 +59,9 @@ func TestAzuresFaultsAreNamedAndLoseNothing(t *testing.T) {
 	in.awaitField("Kustomization default/theirs-k", "status.inventory.entries.0.v", "v1")
 	survived := in.survive("ConfigMap default/ours", "ConfigMap default/theirs")
 
-	answer(http.MethodPatch, http.StatusForbidden, "AuthorizationFailed", -1)
+	answer(http.MethodPatch, http.StatusForbidden, "AuthorizationFailed", math.MaxInt64)
 	in.refused("destroy").has("FluxConfiguration theirs on azure", "403 Forbidden: AuthorizationFailed")
-	answer("", 0, "", 0)
+	in.arm.Intercept(nil)
 
 	// Azure says that the configurations are suspended, but the cluster never hears of it.
 	in.arm.change(func() { in.arm.agentDown = true })
@@ -106,7 +105,13 @@ func TestEveryWriteToAzureMayBeCutOff(t *testing.T) {
 			}
 			cutOff := func(command string, writes int, keys string) {
 				t.Helper()
-				if got := in.cutOffAtEachWrite(moment, command); got != writes || strings.Join(in.arm.keys(), " ") != keys {
+				var got int
+				if moment == testcluster.LoseReply {
+					got = in.loseEachReply(command)
+				} else {
+					got = in.killAtEachWrite(moment, command)
+				}
+				if got != writes || strings.Join(in.arm.keys(), " ") != keys {
 					t.Fatalf("%s was cut off %d times and left %q, want %d and %q", command, got, in.arm.keys(), writes, keys)
 				}
 			}
@@ -125,32 +130,34 @@ func TestEveryWriteToAzureMayBeCutOff(t *testing.T) {
 	}
 }
 
-// cutOffAtEachWrite runs a command until it succeeds, with the fault at the first of each write to Azure.
-func (in *install) cutOffAtEachWrite(moment testcluster.Moment, command string) int {
+// loseEachReply runs a command once, and loses the first reply to each write to Azure.
+func (in *install) loseEachReply(command string) int {
 	in.Helper()
-	var struck sync.Map
-	var count atomic.Int32
-	isNew := func(r testcluster.Request) bool {
-		_, seen := struck.LoadOrStore(r, true)
-		return r.Mutates() && !seen
-	}
-	if moment == testcluster.LoseReply {
-		in.arm.Intercept(func(r testcluster.Request, w http.ResponseWriter, forward func(http.ResponseWriter)) {
-			if isNew(r) {
-				count.Add(1)
-				forward(httptest.NewRecorder())
-				panic(http.ErrAbortHandler)
-			}
+	var seen sync.Map
+	var lost atomic.Int32
+	in.arm.Intercept(func(r testcluster.Request, w http.ResponseWriter, forward func(http.ResponseWriter)) {
+		if _, again := seen.LoadOrStore(r, true); again || !r.Mutates() {
 			forward(w)
-		})
-		defer in.arm.Intercept(nil)
-		in.run(command)
-		return int(count.Load())
-	}
+			return
+		}
+		lost.Add(1)
+		forward(httptest.NewRecorder())
+		panic(http.ErrAbortHandler)
+	})
+	defer in.arm.Intercept(nil)
+	in.run(command)
+	return int(lost.Load())
+}
+
+// killAtEachWrite runs a command until it succeeds, and kills each run at its first new write to Azure.
+func (in *install) killAtEachWrite(moment testcluster.Moment, command string) int {
+	in.Helper()
+	var done sync.Map
 	for kills := 0; ; kills++ {
-		var chosen atomic.Value
+		var first atomic.Value
 		matches := func(r testcluster.Request) bool {
-			return chosen.Load() == r || (chosen.Load() == nil && isNew(r) && chosen.CompareAndSwap(nil, r))
+			_, old := done.Load(r)
+			return r.Mutates() && !old && (first.CompareAndSwap(nil, r) || first.Load() == r)
 		}
 		var arm interceptable = in.arm
 		if moment == testcluster.DieBefore {
@@ -159,5 +166,6 @@ func (in *install) cutOffAtEachWrite(moment testcluster.Moment, command string) 
 		if !in.tryToKill(arm, matches, command) {
 			return kills
 		}
+		done.Store(first.Load(), true)
 	}
 }

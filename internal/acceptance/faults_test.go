@@ -100,7 +100,7 @@ func (s *scene) killAfter(proxy interceptable, matches func(testcluster.Request)
 }
 
 // killBefore runs the CLI until it sends a matching request, and kills it before the server gets that.
-func (s *scene) killBefore(proxy interceptable, matches func(testcluster.Request) bool, args ...string) {
+func (s *scene) killBefore(proxy *testcluster.Proxy, matches func(testcluster.Request) bool, args ...string) {
 	s.Helper()
 	s.killAfter(withholding{proxy, matches}, matches, args...)
 }
