@@ -3,8 +3,12 @@ package acceptance
 import (
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kubelifecycle/terraform-provider-kubelifecycle/internal/testcluster"
 )
@@ -236,4 +240,28 @@ func TestArgoCDIsUpgradedInPlace(t *testing.T) {
 	in.plansNothing()
 	in.run("destroy")
 	in.differs("+ ConfigMap default/workload")
+}
+
+// No kubelet serves the pod's node, so it stays in its grace period until the test ends that.
+func TestAStoppingPodDoesNotKeepTheEnginesNamespace(t *testing.T) {
+	in := newInstall(t, "flux")
+	in.apply(in.config(""))
+	in.stranger(object("v1", "Pod", "gitops/stopping", fmt.Sprintf("spec: {nodeName: elsewhere, containers: [{name: main, image: %q}]}", image)))
+	uid := string(in.get("Namespace gitops").GetUID())
+	namespaceGoes := func() bool {
+		return slices.ContainsFunc(in.previewOf("gitops_install/this").Deletes, func(f finding) bool { return f.UID == uid })
+	}
+	in.must(unless(!namespaceGoes(), "a stranger's pod does not keep the namespace"))
+	in.must(in.cluster.Delete(in.Context(), "Pod gitops/stopping"))
+	in.must(unless(namespaceGoes(), "a stopping pod keeps the namespace"))
+
+	destroy := in.start("destroy")
+	in.eventually(func() error {
+		return unless(in.find("Deployment gitops/source-controller") == nil, "the engine is still there")
+	})
+	if err := in.cluster.Client.CoreV1().Pods("gitops").Delete(in.Context(), "stopping", *metav1.NewDeleteOptions(0)); !apierrors.IsNotFound(err) {
+		in.must(err) // the pod collector may have come first
+	}
+	destroy.wait(true)
+	in.differs()
 }

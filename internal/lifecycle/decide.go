@@ -227,7 +227,7 @@ func (d *decider) dependenceInCluster(n *node) string {
 	if n.Selected && len(d.Driver.Sweeps) == 0 {
 		return "matches dependents"
 	}
-	if container := d.byRef[n.Container]; n.Work && n.Peer == "" && d.cleared(container) {
+	if container := d.byRef[n.Container]; d.countsAsWork(n) && n.Peer == "" && d.cleared(container) {
 		return "somebody's work in " + container.String()
 	}
 	// Its deliverer is gone, or its finalizer has made it match no longer.
@@ -235,6 +235,12 @@ func (d *decider) dependenceInCluster(n *node) string {
 		return "a dependent when this teardown began"
 	}
 	return ""
+}
+
+// countsAsWork leaves out what is going by itself, where work is left running: its container would
+// stay for good, for the sake of something that is gone in a moment. Elsewhere it blocks until then.
+func (d *decider) countsAsWork(n *node) bool {
+	return n.Work && (!d.Driver.LeavesDependents || !n.leavingByItself())
 }
 
 func (d *decider) goneParts(n *node) []Part {

@@ -7,6 +7,7 @@ import (
 	"reflect"
 	"slices"
 	"testing"
+	"time"
 
 	"pgregory.net/rapid"
 )
@@ -262,4 +263,27 @@ func TestInputOrderNeverShows(t *testing.T) {
 			t.Fatalf("got %+v\nwant %+v", got, want)
 		}
 	})
+}
+
+func TestWorkThatIsLeavingByItselfKeepsNoNamespace(t *testing.T) {
+	namespace := Object{Ref: Ref{Kind: "Namespace", Name: "a"}, UID: "namespace", IsContainer: true, Phase: PhaseContainers}
+	record := &Record{Stamp: "ours", Entries: []Entry{{Ref: namespace.Ref, UID: namespace.UID, Origin: Created}}}
+	deleted := time.Unix(1, 0)
+	for name, c := range map[string]struct {
+		since      time.Time
+		finalizers []string
+		want       Action
+	}{
+		"running":                  {want: Keep},
+		"in its grace period":      {deleted, nil, Delete},
+		"waiting for its pods":     {deleted, []string{"foregroundDeletion", "kubernetes.io/pvc-protection"}, Delete},
+		"orphaning its pods":       {deleted, []string{"orphan"}, Keep},
+		"waiting for its operator": {deleted, []string{"foregroundDeletion", "example.com/backup"}, Keep},
+	} {
+		work := Object{Ref: Ref{Kind: "Work", Namespace: "a", Name: "theirs"}, UID: "work", Container: namespace.Ref, Work: true, TerminatingSince: c.since, Finalizers: c.finalizers}
+		decision := Decide(Situation{Record: record, Survey: Survey{Objects: []Object{namespace, work}}, Policy: DefaultPolicy(), Driver: Driver{LeavesDependents: true}})
+		if !slices.ContainsFunc(decision.With(c.want), func(v Verdict) bool { return v.Ref == namespace.Ref }) || len(decision.Blockers) > 0 {
+			t.Errorf("%s: want %v for the namespace, got %+v", name, c.want, decision)
+		}
+	}
 }

@@ -1,6 +1,10 @@
 package lifecycle
 
-import "time"
+import (
+	"slices"
+	"strings"
+	"time"
+)
 
 // Origin says how an object relates to a resource. Records store these words.
 type Origin string
@@ -87,6 +91,18 @@ type Object struct {
 
 // Terminating reports whether the object's deletion has begun.
 func (o *Object) Terminating() bool { return !o.TerminatingSince.IsZero() }
+
+// leavingByItself reports whether the object's deletion has begun, needs no operator, and leaves no survivors.
+func (o *Object) leavingByItself() bool {
+	return o.Terminating() && !slices.ContainsFunc(o.Finalizers, func(name string) bool { return name == orphanFinalizer || !isClustersOwn(name) })
+}
+
+const orphanFinalizer = "orphan"
+
+// isClustersOwn reports whether Kubernetes itself removes the finalizer, once its cause is gone.
+func isClustersOwn(finalizer string) bool {
+	return finalizer == orphanFinalizer || finalizer == "foregroundDeletion" || strings.HasPrefix(finalizer, "kubernetes.io/")
+}
 
 // unchangedSince reports whether what we applied still stands.
 func (o *Object) unchangedSince(fingerprint string) bool {

@@ -209,9 +209,7 @@ func (t *teardown) wayOut(finalizers []string) string {
 		command = "apply"
 	}
 	// The cluster's own finalizers guard data and survivors, and go when their cause does.
-	finalizers = slices.DeleteFunc(finalizers, func(name string) bool {
-		return name == "orphan" || name == "foregroundDeletion" || strings.HasPrefix(name, "kubernetes.io/")
-	})
+	finalizers = slices.DeleteFunc(finalizers, isClustersOwn)
 	slices.Sort(finalizers)
 	if len(finalizers) == 0 {
 		return fmt.Sprintf("Run %s again once the cause is removed, or let go of what remains:\n%s", command, t.override(`"mode":"orphan"`))
