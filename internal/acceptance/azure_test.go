@@ -24,6 +24,7 @@ func TestOnAzureTheNaiveOrderPrunes(t *testing.T) {
 		in.eventually(func() error { return unless(len(in.arm.keys()) == 1-i, key+" is still there") })
 	}
 	in.gone("ConfigMap default/workload")
+	in.settle()
 	in.destroysAll() // what Azure left in the cluster
 }
 

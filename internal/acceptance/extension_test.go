@@ -89,6 +89,7 @@ func TestAnUpdateObeysTheSameRulesForDependents(t *testing.T) {
 	s := newScene(t)
 	s.apply(extension("addon", inAddon, manifests(widgetCRD, configMap("settings"))))
 	s.stranger(widget("default/theirs"), deployment("addon/squatter"))
+	s.settle()
 	moved := func(prune string) string {
 		return extension("addon", `namespace = "new"`, manifests(configMap("settings")), prune)
 	}
@@ -125,6 +126,7 @@ func TestTheLastRecordOutDeletesASharedNamespace(t *testing.T) {
 		first.apply(extension("first", `namespace = "acme"`, manifests(configMap("first"))))
 		last.apply(extension("last", `namespace = "acme"`, manifests(deployment("last"))))
 		e.stranger(deployment("acme/tenants"), binding("acme-admin", "cluster-admin", "acme/deployer"))
+		e.settle()
 
 		e.run(e.command()).has("Namespace acme extension/", "will delete it if it is the last one out")
 		lasts := []string{"+ Namespace acme", "+ Deployment acme/last", "+ ReplicaSet acme/last-*", "+ Pod acme/last-*", "+ Secret kube-system/*.extension.last"}

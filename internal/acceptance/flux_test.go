@@ -42,7 +42,7 @@ syncs = {
 	in.write(strings.Replace(config("wrong-password", 2, "10s"), `path = "./branch"`, `path = "./branch", interval = "2m"`, 1))
 	in.fails("apply").has("GitRepository gitops/branch GitOperationFailed", "authentication required").lacks("wrong-password")
 
-	installed := in.snapshot()
+	installed := in.settledSnapshot()
 	in.arguments = strings.Replace(in.arguments, "2.0.0", "2.0.1", 1)
 	in.apply(config(gitPassword, 3, "2m"))
 	in.upgradesInPlace(installed, "+ ConfigMap gitops/added")
@@ -102,7 +102,7 @@ func TestABootstrappedSelfManagedFluxIsAdoptedAndRemoved(t *testing.T) {
 	}
 	components := manifestFile(filepath.Join(git.dir, "cluster", "flux-system", "gotk-components.yaml"))
 	s.awaitField("Deployment flux-system/image-controller", "status.readyReplicas", "1")
-	bootstrapped, survived := s.snapshot(), s.survive("ConfigMap default/workload")
+	bootstrapped, survived := s.settledSnapshot(), s.survive("ConfigMap default/workload")
 
 	config := func(adopt string) string {
 		return block("gitops_install", "this", `engine = "flux"`, components, "self_managed = true", adopt, `prune = { adopted = "delete" }`)

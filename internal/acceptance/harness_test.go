@@ -224,29 +224,32 @@ func (s *scene) snapshot() testcluster.Snapshot {
 // remember takes the snapshot that later ones are compared with.
 func (s *scene) remember() { s.Helper(); s.before = s.settledSnapshot() }
 
-// settledSnapshot waits until controllers have furnished every namespace.
-func (s *scene) settledSnapshot() (snapshot testcluster.Snapshot) {
+// settle waits until Kubernetes' controllers have no object left to create or collect.
+func (s *scene) settle() {
 	s.Helper()
-	s.eventually(func() error {
-		snapshot = s.snapshot()
-		for name := range snapshot {
-			namespace, ok := strings.CutPrefix(name, "Namespace ")
-			if ok && (snapshot["ServiceAccount "+namespace+"/default"].UID == "" || snapshot["ConfigMap "+namespace+"/kube-root-ca.crt"].UID == "") {
-				return fmt.Errorf("%s is not furnished", name)
-			}
-		}
-		return nil
-	})
-	return snapshot
+	s.eventually(func() error { return s.cluster.AtRest(s.Context()) })
+}
+
+func (s *scene) settledSnapshot() testcluster.Snapshot {
+	s.Helper()
+	s.settle()
+	return s.snapshot()
 }
 
 // differs checks, with no grace period, that the whole cluster differs from the remembered snapshot
-// in exactly the ways given, as globs. "+ Namespace x" brings the two objects that every namespace has.
+// in exactly the ways given, as globs. A namespace that went must have lost its furniture; one that
+// came may not have it yet.
 func (s *scene) differs(want ...string) {
 	s.Helper()
+	var allowed []string
 	for _, line := range want {
-		if namespace, ok := strings.CutPrefix(line[2:], "Namespace "); ok && line[0] != '~' {
-			want = append(want, line[:2]+"ServiceAccount "+namespace+"/default", line[:2]+"ConfigMap "+namespace+"/kube-root-ca.crt")
+		namespace, ok := strings.CutPrefix(line[2:], "Namespace ")
+		for _, piece := range testcluster.Furniture(namespace) {
+			if ok && line[0] == '+' {
+				allowed = append(allowed, "+ "+piece)
+			} else if ok && line[0] == '-' {
+				want = append(want, "- "+piece)
+			}
 		}
 	}
 	now := s.snapshot()
@@ -255,6 +258,9 @@ func (s *scene) differs(want ...string) {
 		return func(line string) bool { return lifecycle.Glob(glob, line) }
 	}
 	unexpected := slices.Clone(got)
+	for _, glob := range allowed {
+		unexpected = slices.DeleteFunc(unexpected, matches(glob))
+	}
 	for _, glob := range want {
 		if unexpected = slices.DeleteFunc(unexpected, matches(glob)); !slices.ContainsFunc(got, matches(glob)) {
 			unexpected = append(unexpected, "expected: "+glob)

@@ -173,7 +173,7 @@ func TestAHelmReleaseIsAdoptedWithNothingRecreated(t *testing.T) {
 	s.files(inChart(appChart("1.0.0", "example.com")))
 	s.helm("install", "app", "./chart", "--wait", "--set=host=first")
 	s.helm("upgrade", "app", "./chart", "--wait", "--set=host=second")
-	password, installed := s.secretValue("addon/login", "password"), s.snapshot()
+	password, installed := s.secretValue("addon/login", "password"), s.settledSnapshot()
 	config := func(adopt string) string {
 		return extension("app", inAddon, adopt, "create_namespace = false", `prune = { adopted = "delete" }`, `helm = { chart = "./chart", values = ["host: second"] }`)
 	}

@@ -67,14 +67,22 @@ func (h *hubScene) registration(name string, arguments ...string) string {
 	return block("cluster_registration", name, arguments...)
 }
 
-// register registers edge, and waits until the hub has delivered to it the Deployment default/web,
-// and the ConfigMap default/precious, which opts out of pruning.
+// register registers edge, and waits for the delivery.
 func (h *hubScene) register(mode string) {
 	h.Helper()
 	h.apply(h.registration("edge", `labels = { shop = "yes" }`, fmt.Sprintf(`prune = { mode = %q, finalizer_grace = "1s" }`, mode)))
+	if h.hub == "flux" {
+		h.stranger(remoteKustomization("flux-system/shop"))
+	}
+	h.awaitDelivery()
+}
+
+// awaitDelivery waits until the hub has delivered to edge the Deployment default/web, and the
+// ConfigMap default/precious, which opts out of pruning.
+func (h *hubScene) awaitDelivery() {
+	h.Helper()
 	switch h.hub {
 	case "flux":
-		h.stranger(remoteKustomization("flux-system/shop"))
 		h.eventually(func() error {
 			return unless(h.field("Kustomization flux-system/shop", "status.inventory.entries.1") != "", "no inventory")
 		})

@@ -49,7 +49,8 @@ func TestAWebhookIsReadyWhenItAnswers(t *testing.T) {
 	hook := strings.NewReplacer("[DELETE]", "[CREATE]", "name: hook}", fmt.Sprintf("name: hook, port: %s}, caBundle: %s", port, base64.StdEncoding.EncodeToString(certificate))).
 		Replace(webhook("guard", "Fail", "default/hook"))
 	backend := object("v1", "Service", "hook", fmt.Sprintf("spec: {clusterIP: %s, selector: {app: hook}, ports: [{port: %s}]}", address, port))
-	s.write(extension("addon", `timeouts = { create = "15s" }`, manifests(widgetCRD, hook, backend, deployment("hook"))))
+	s.apply(extension("addon", manifests(widgetCRD, backend, deployment("hook")))) // so that the timeout below is the webhook's alone
+	s.write(extension("addon", `timeouts = { update = "12s" }`, manifests(widgetCRD, hook, backend, deployment("hook"))))
 	s.fails("apply").has("ValidatingWebhookConfiguration guard", `failed calling webhook "hook0.example.com"`)
 	server.StartTLS()
 	s.apply(extension("addon", manifests(widgetCRD, hook, backend, deployment("hook"), widget("guarded"))))

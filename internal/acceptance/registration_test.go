@@ -60,7 +60,7 @@ var registrationStages = []*regexp.Regexp{
 func (c registrationScenario) run(h *hubScene) {
 	h.register(c.mode)
 	survived := h.member.survive("Deployment default/web", "ConfigMap default/precious")
-	hubRunning, memberRunning := h.snapshot(), h.member.snapshot()
+	hubRunning, memberRunning := h.settledSnapshot(), h.member.settledSnapshot()
 	if c.byHand { // with the agent cut off, as the workloads would otherwise go at once
 		h.member.patch("Deployment cattle-fleet-system/fleet-agent", `{"spec":{"replicas":0}}`)
 		h.eventually(func() error {

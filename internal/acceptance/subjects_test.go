@@ -89,7 +89,7 @@ func registrationTrial(t *testing.T, hub string) *trial {
 		tr.configs[i] = fmt.Sprintf(`{"name":"edge","hub":%q,"labels":{"shop":"yes","tier":%q},"member":{"config_path":%q},"member_url":%q,"member_ca":%q,%s}`,
 			hub, tier, h.kubeconfig, h.member.cluster.Config.Host, h.member.cluster.Config.CAData, pruneJSON("mode", "cascade"))
 	}
-	tr.victim = "/serviceaccounts/kubelifecycle-"
+	tr.victim, tr.awaitSimulators = "/serviceaccounts/kubelifecycle-", h.awaitDelivery
 	return tr
 }
 

@@ -67,7 +67,7 @@ func TestUsedTenantIsDestroyedWithoutTrace(t *testing.T) {
 		volume := s.field("PersistentVolumeClaim acme-dev/files", "spec.volumeName")
 
 		// The preview names exactly what goes, but for the record itself.
-		used, previewed := s.snapshot(), s.previewOf("tenant/acme")
+		used, previewed := s.settledSnapshot(), s.previewOf("tenant/acme")
 		for name, entry := range used {
 			goes := s.before[name].UID == "" && name != "Secret kube-system/kubelifecycle.tenant.acme" && !strings.HasPrefix(name, "IPAddress ")
 			if listed := slices.ContainsFunc(previewed.Deletes, func(f finding) bool { return f.UID == entry.UID }); listed != goes {

@@ -22,6 +22,8 @@ type trial struct {
 	proxies proxies
 	// configs are those of the apply and of the update.
 	configs [2]string
+	// awaitSimulators waits for the work that an apply sets off in simulated controllers, and does not wait for itself.
+	awaitSimulators func()
 	// use is what others do with the resource before its destroy, and left what they then still have.
 	use  func()
 	left []string
@@ -37,7 +39,7 @@ type trial struct {
 var operations = [3]string{"apply", "update", "destroy"}
 
 func newTrial(s *scene, resourceType string, proxy *testcluster.Proxy) *trial {
-	t := &trial{scene: s, scenes: []*scene{s}, proxies: proxies{proxy}, use: func() {}, beside: func() []string { return nil }}
+	t := &trial{scene: s, scenes: []*scene{s}, proxies: proxies{proxy}, use: func() {}, awaitSimulators: func() {}, beside: func() []string { return nil }}
 	path := filepath.Join(s.TempDir(), "kubeconfig")
 	s.must(testcluster.WriteKubeconfig(path, proxy.Config))
 	t.direct = direct{provider: fmt.Sprintf(`{"config_path":%q}`, path), resourceType: "kubelifecycle_" + resourceType}
@@ -132,8 +134,11 @@ func (t *trial) check(operation int, previous []testcluster.Snapshot) (snapshots
 		for _, proxy := range t.proxies {
 			t.points[operation] = append(t.points[operation], testcluster.Points(proxy.Requests())...)
 		}
-		if operation < 2 {
-			time.Sleep(time.Second) // for controllers, whose work is part of the end
+		if operation < 2 { // the controllers' work is part of the end
+			t.awaitSimulators()
+			for _, s := range t.scenes {
+				s.settle()
+			}
 		}
 		t.ends[operation], _ = t.end(previous)
 		if operation == 2 {

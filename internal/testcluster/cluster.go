@@ -109,10 +109,7 @@ func WriteKubeconfig(path string, config *rest.Config) error {
 // settled returns nil once the controllers have made all that a new cluster has.
 func (c *Cluster) settled(ctx context.Context) error {
 	for _, namespace := range []string{"default", "kube-system", "kube-public", "kube-node-lease"} {
-		if _, err := c.Client.CoreV1().ServiceAccounts(namespace).Get(ctx, "default", metav1.GetOptions{}); err != nil {
-			return err
-		}
-		if _, err := c.Client.CoreV1().ConfigMaps(namespace).Get(ctx, "kube-root-ca.crt", metav1.GetOptions{}); err != nil {
+		if err := c.exists(ctx, Furniture(namespace)...); err != nil {
 			return err
 		}
 	}

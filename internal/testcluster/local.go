@@ -134,8 +134,12 @@ func (l *local) startAPI(ctx context.Context) error {
 }
 
 func (l *local) startControllers(ctx context.Context) error {
-	kubeconfig := "--kubeconfig=" + l.Kubeconfig
-	err := errors.Join(
+	path, err := l.controllersKubeconfig()
+	if err != nil {
+		return err
+	}
+	kubeconfig := "--kubeconfig=" + path
+	err = errors.Join(
 		l.Apply(ctx, localFixtures),
 		l.start("kube-controller-manager", kubeconfig, "--secure-port=0", "--leader-elect=false", "--root-ca-file=tls.crt",
 			"--service-account-private-key-file=accounts.key", "--enable-hostpath-provisioner", "--flex-volume-plugin-dir=flex",

@@ -2,6 +2,7 @@ package testcluster
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -10,6 +11,7 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
@@ -141,7 +143,26 @@ func (c *Cluster) Restore(ctx context.Context, baseline Snapshot) error {
 			}
 		}
 		if diff := baseline.Diff(now); len(diff) > 0 {
-			return fmt.Errorf("the cluster is not as it was: %q", diff)
+			// A controller that has not heard of an owner's end yet makes its objects again.
+			return errors.Join(fmt.Errorf("the cluster is not as it was: %q", diff), c.awaitControllers(ctx))
+		}
+		return nil
+	})
+}
+
+// awaitControllers returns once the controller manager has heard of a change made now: it has
+// collected an object whose owner never existed.
+func (c *Cluster) awaitControllers(ctx context.Context) error {
+	configMaps := c.Client.CoreV1().ConfigMaps("kube-public")
+	garbage, err := configMaps.Create(ctx, &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{
+		GenerateName: "garbage-", OwnerReferences: []metav1.OwnerReference{{APIVersion: "v1", Kind: "ConfigMap", Name: "absent", UID: "absent"}},
+	}}, metav1.CreateOptions{})
+	if err != nil {
+		return err
+	}
+	return Eventually(ctx, 5*time.Second, func() error {
+		if _, err := configMaps.Get(ctx, garbage.Name, metav1.GetOptions{}); !apierrors.IsNotFound(err) {
+			return errors.Join(errors.New("the garbage collector is behind"), err)
 		}
 		return nil
 	})
