@@ -244,10 +244,14 @@ func (s *scene) differs(want ...string) {
 	var allowed []string
 	for _, line := range want {
 		namespace, ok := strings.CutPrefix(line[2:], "Namespace ")
+		if !ok {
+			continue
+		}
 		for _, piece := range testcluster.Furniture(namespace) {
-			if ok && line[0] == '+' {
+			switch line[0] {
+			case '+':
 				allowed = append(allowed, "+ "+piece)
-			} else if ok && line[0] == '-' {
+			case '-':
 				want = append(want, "- "+piece)
 			}
 		}

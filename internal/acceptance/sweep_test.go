@@ -18,7 +18,6 @@ func TestASweepDeletesItsMatchesInOrderAndNothingElse(t *testing.T) {
 	s.stranger(service("default/internal"), standIn("kustomize.toolkit.fluxcd.io", "Kustomization"))
 	owner := s.another()
 	owner.apply(extension("owner", "wait = false", manifests(balancer("default/owned"))))
-	s.eventually(func() error { return unless(s.find("Endpoints default/internal") != nil, "no endpoints yet") })
 	s.remember()
 	proxy := s.throughProxy()
 	s.write(sweep("bad", `{ namespace = "*" }`))

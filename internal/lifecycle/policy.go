@@ -206,7 +206,7 @@ func (p Policy) removable(finalizers []string) []string {
 	var names []string
 	for _, name := range finalizers {
 		// Without "orphan", the garbage collector would take the very objects that are being kept.
-		if name != "orphan" && slices.ContainsFunc(p.RemoveFinalizers, func(glob string) bool { return Glob(glob, name) }) {
+		if name != orphanFinalizer && slices.ContainsFunc(p.RemoveFinalizers, func(glob string) bool { return Glob(glob, name) }) {
 			names = append(names, name)
 		}
 	}
